@@ -1,0 +1,8 @@
+// Package all registers every transport with [bus.Open]. Import it for that
+// effect, or import only the transports that you use, for a smaller program.
+package all
+
+import (
+	_ "github.com/reprisebus/reprise/transports/memory"   // memory://
+	_ "github.com/reprisebus/reprise/transports/rabbitmq" // amqp:// and amqps://
+)

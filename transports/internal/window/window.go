@@ -1,0 +1,68 @@
+// Package window decides how many messages a consumer should hold.
+//
+// A deep window keeps a quick handler busy. In front of a slow handler it starves
+// the other instances and outlasts the broker's patience. So the window is the
+// concurrency, plus what the workers get through in a tenth of a second.
+package window
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	lookahead = 100 * time.Millisecond
+	maxAhead  = 2048     // messages beyond the concurrency
+	maxBytes  = 64 << 20 // of payload beyond the concurrency
+)
+
+// A Pace measures a handler. It is safe for concurrent use.
+type Pace struct {
+	concurrency int
+
+	mu         sync.Mutex
+	took, size float64 // moving averages, in nanoseconds and bytes
+	samples    int
+}
+
+// NewPace returns the pace of a handler that has not run yet.
+func NewPace(concurrency int) *Pace {
+	return &Pace{concurrency: max(concurrency, 1)}
+}
+
+// Observe records that a message of size bytes kept a worker for took.
+func (p *Pace) Observe(took time.Duration, size int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// The average reaches back over about one window, so it is steady for a quick
+	// handler and still follows a slow one.
+	p.samples = min(p.samples+1, 2*p.window())
+	weight := 1 / float64(p.samples)
+	p.took += weight * (float64(took) - p.took)
+	p.size += weight * (float64(size) - p.size)
+}
+
+// Reset forgets what was observed, for when the handler has visibly stalled.
+func (p *Pace) Reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.took, p.size, p.samples = 0, 0, 0
+}
+
+// Window returns how many messages to hold, running ones included.
+func (p *Pace) Window() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.window()
+}
+
+// Concurrency returns the smallest window.
+func (p *Pace) Concurrency() int { return p.concurrency }
+
+func (p *Pace) window() int {
+	if p.samples == 0 {
+		return p.concurrency
+	}
+	byTime := float64(p.concurrency) * float64(lookahead) / (p.took + 1)
+	return p.concurrency + int(min(byTime, maxBytes/(p.size+1), maxAhead))
+}

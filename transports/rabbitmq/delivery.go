@@ -1,0 +1,158 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+// A delivery is a received message that a session has yet to settle.
+type delivery struct {
+	received
+	session *session
+	slot    *slot
+	arrived time.Time
+
+	msg     *bus.Message
+	info    bus.Info
+	opened  time.Time
+	settled atomic.Bool
+}
+
+// open decodes the delivery for a worker. One that cannot be decoded becomes a
+// dead letter instead.
+func (d *delivery) open() bool {
+	c := d.session.consumer
+	t := c.transport
+	d.opened = time.Now()
+
+	// Other programs copy headers when they pass a message on, so an envelope
+	// counts only if it names this group or has just left the cascade.
+	info, sealed := d.readEnvelope()
+	scheduled := d.Exchange == t.layout.scheduled || strings.HasPrefix(d.Exchange, t.layout.entry+".")
+	if sealed && (info.Group == c.group.Name || info.Group == "" && scheduled) {
+		d.unseal(t.layout, info)
+	} else {
+		info = bus.Info{Topic: d.RoutingKey, Attempt: 1}
+	}
+	info.Group, info.Native = c.group.Name, &d.received
+	d.info = info
+
+	var err error
+	if d.msg, err = d.message(t.config.Marshaler); err != nil {
+		d.DeadLetter(d.blame(info, fmt.Errorf("the marshaler rejected the message: %w", err)))
+	}
+	return err == nil
+}
+
+func (d *delivery) Message() *bus.Message { return d.msg }
+func (d *delivery) Info() bus.Info        { return d.info }
+
+func (d *delivery) Ack() {
+	if d.claim() {
+		d.session.ledger.settle(d.slot, toAck)
+	}
+}
+
+func (d *delivery) Release() {
+	if d.claim() {
+		d.session.ledger.settle(d.slot, toRelease)
+	}
+}
+
+func (d *delivery) Retry(delay time.Duration, next bus.Info) {
+	d.replace("retry", func(ctx context.Context) error { return d.storeRetry(ctx, delay, next) })
+}
+
+func (d *delivery) DeadLetter(last bus.Info) {
+	d.replace("dead letter", func(ctx context.Context) error { return d.storeDeadLetter(ctx, last) })
+}
+
+// claim reports whether this is the delivery's first verb.
+func (d *delivery) claim() bool {
+	if !d.settled.CompareAndSwap(false, true) {
+		return false
+	}
+	d.session.consumer.pace.Observe(time.Since(d.opened), len(d.Body))
+	return true
+}
+
+// replace acknowledges the delivery once its successor is stored. Until then it
+// stays with us and keeps its place in the window. If the session ends first,
+// the broker has the original back.
+func (d *delivery) replace(successor string, store func(context.Context) error) {
+	if !d.claim() {
+		return
+	}
+	s, c := d.session, d.session.consumer
+	c.storing.start(func() {
+		if !c.transport.tasks.enter() {
+			return
+		}
+		defer c.transport.tasks.leave()
+		err := store(s.live)
+		if err != nil && s.live.Err() == nil && !errors.Is(err, bus.ErrClosed) {
+			c.transport.config.Logger.Warn("reprise: rabbitmq: could not store a "+successor+"; holding the message and trying again",
+				"group", c.group.Name, "topic", d.info.Topic, "error", err)
+			err = backoff.Retry(func() error { return store(s.live) }, pacing(c.closing))
+		}
+		if err == nil {
+			s.ledger.settle(d.slot, toAck)
+		}
+	})
+}
+
+func (d *delivery) storeRetry(ctx context.Context, delay time.Duration, next bus.Info) error {
+	c := d.session.consumer
+	t := c.transport
+	p, tiers := d.successor(t.layout, next), cascade(delay)
+	t.aim(p, tiers, toGroup, c.queue)
+	if size := frameSize(&p.Publishing); size+deathRoom > t.frameLimit {
+		return d.storeDeadLetter(ctx, d.blame(d.info, fmt.Errorf("headers of %d bytes leave no room for a retry; after: %s", size, lastError(next))))
+	}
+	return d.store(ctx, p, tiers...)
+}
+
+func (d *delivery) storeDeadLetter(ctx context.Context, last bus.Info) error {
+	c := d.session.consumer
+	t := c.transport
+	p := d.successor(t.layout, last)
+	// Huge foreign headers cost the letter its earlier history, and then its envelope.
+	if frameSize(&p.Publishing) > t.frameLimit {
+		last.History = last.History[max(len(last.History)-1, 0):]
+		p = d.successor(t.layout, last)
+	}
+	if frameSize(&p.Publishing) > t.frameLimit {
+		p.Headers = usersHeaders(p.Headers, 0)
+	}
+	p.exchange, p.key = t.layout.direct, t.layout.deadQueue(c.group.Name)
+	return d.store(ctx, p)
+}
+
+// store sends a successor, and declares the group again if its queue has gone.
+func (d *delivery) store(ctx context.Context, p *parcel, tiers ...tier) error {
+	c := d.session.consumer
+	c.transport.sender.send(ctx, []*parcel{p}, tiers...)
+	if errors.Is(p.err, bus.ErrUnroutable) {
+		return errors.Join(fmt.Errorf("exchange %q has no queue for it", p.exchange), c.transport.topology.declareGroup(ctx, c.group))
+	}
+	return p.err
+}
+
+// blame records a cause for a dead letter that the router does not know of.
+func (d *delivery) blame(info bus.Info, cause error) bus.Info {
+	d.session.consumer.transport.config.Logger.Error("reprise: dead letter",
+		"group", info.Group, "topic", info.Topic, "attempt", info.Attempt, "error", cause)
+	return info.WithFailure(cause)
+}
+
+func lastError(info bus.Info) string {
+	return bus.NewDeadLetter(nil, info).Error
+}

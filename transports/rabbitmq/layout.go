@@ -1,0 +1,150 @@
+package rabbitmq
+
+import (
+	"math"
+	"strconv"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+// A layout names everything that a namespace has on the broker, and says how it
+// is wired. These names and arguments are a stored format: a broker refuses to
+// declare a queue again with other arguments.
+type layout struct {
+	namespace string
+
+	// The exchanges.
+	topics    string // published messages, by topic
+	direct    string // dead letters, replays and undelayed retries, by queue; returns what it cannot route
+	entry     string // the first hop into a tier; returns what it cannot route
+	exit      string // what has left its last tier, on to returning or scheduled
+	returning string // retries that have fallen due, by queue
+	scheduled string // scheduled messages that have fallen due, by topic
+	parked    string // whatever the cascade cannot route; also the queue that keeps it
+}
+
+func newLayout(namespace string) layout {
+	return layout{
+		namespace: namespace,
+		topics:    namespace,
+		direct:    namespace + ".direct",
+		entry:     namespace + ".delay.v1",
+		exit:      namespace + ".delay.v1.exit",
+		returning: namespace + ".return",
+		scheduled: namespace + ".scheduled",
+		parked:    namespace + ".parked",
+	}
+}
+
+func (l layout) queue(group string) string {
+	if l.namespace == defaultNamespace {
+		return group
+	}
+	return l.namespace + "." + group
+}
+
+// deadQueue also takes [bus.Parked].
+func (l layout) deadQueue(group string) string {
+	if group == bus.Parked {
+		return l.parked
+	}
+	return l.queue(group) + ".dead"
+}
+
+func (l layout) tierQueue(t tier) string { return l.entry + "." + t.millis() }
+
+// level names a level's exchange. Below the lowest is the exit.
+func (l layout) level(level int) string {
+	if level < 0 {
+		return l.exit
+	}
+	return l.entry + ".level." + tier{level, 1}.millis()
+}
+
+// basePlan is what every namespace has.
+//
+// A tier freezes for everyone once 32 of its messages cannot be routed, and an
+// alternate exchange catches only what its own exchange fails to route. So each
+// exchange that a message can reach from a tier has the parking queue as its alternate.
+func (l layout) basePlan() plan {
+	return plan{
+		exchanges: []exchange{
+			{l.parked, amqp.ExchangeFanout, nil},
+			{l.direct, amqp.ExchangeDirect, nil},
+			{l.entry, amqp.ExchangeHeaders, nil},
+			{l.exit, amqp.ExchangeHeaders, l.orPark()},
+			{l.returning, amqp.ExchangeDirect, l.orPark()},
+			{l.scheduled, amqp.ExchangeTopic, l.orPark()},
+			{l.topics, amqp.ExchangeTopic, nil},
+		},
+		queues: []queue{{l.parked, quorum(nil)}},
+		bindings: []binding{
+			{from: l.parked, queue: l.parked},
+			{from: l.direct, queue: l.parked, key: l.parked},
+			{from: l.exit, exchange: l.returning, args: where(headerExit, toGroup)},
+			{from: l.exit, exchange: l.scheduled, args: where(headerExit, toTopic)},
+		},
+	}
+}
+
+// tierPlan is a tier and every level from its own down. The binding from the
+// entry is last, so that nothing enters before the way out is whole.
+func (l layout) tierPlan(t tier) plan {
+	var p plan
+	for level := range t.level + 1 {
+		p.exchanges = append(p.exchanges, exchange{l.level(level), amqp.ExchangeHeaders, l.orPark()})
+		p.bindings = append(p.bindings, binding{from: l.level(level), exchange: l.level(level - 1), args: where(digitHeaders[level], "0")})
+	}
+	name := l.tierQueue(t)
+	p.queues = []queue{{name, quorum(amqp.Table{
+		"x-message-ttl":          t.ttl().Milliseconds(), // an int64: the client cuts an int to 32 bits
+		"x-dead-letter-exchange": l.level(t.level - 1),
+		"x-dead-letter-strategy": "at-least-once",
+	})}}
+	p.bindings = append(p.bindings,
+		binding{from: l.level(t.level), queue: name, args: where(digitHeaders[t.level], strconv.Itoa(t.digit))},
+		binding{from: l.entry, queue: name, args: where(headerFirstTier, t.millis())},
+	)
+	return p
+}
+
+// groupPlan is a group's queue, its dead letters, and the ways into both.
+func (l layout) groupPlan(g bus.Group) plan {
+	work, dead := l.queue(g.Name), l.deadQueue(g.Name)
+	p := plan{
+		queues: []queue{{work, quorum(nil)}, {dead, quorum(nil)}},
+		bindings: []binding{
+			{from: l.direct, queue: dead, key: dead},
+			{from: l.direct, queue: work, key: work},
+			{from: l.returning, queue: work, key: work},
+		},
+	}
+	for _, pattern := range g.Patterns {
+		p.bindings = append(p.bindings,
+			binding{from: l.scheduled, queue: work, key: pattern},
+			binding{from: l.topics, queue: work, key: pattern},
+		)
+	}
+	return p
+}
+
+// quorum adds the arguments that all our queues have to args, which may be nil.
+func quorum(args amqp.Table) amqp.Table {
+	if args == nil {
+		args = amqp.Table{}
+	}
+	args["x-queue-type"] = "quorum"
+	// At-least-once dead-lettering needs this, and silently falls back without it.
+	// It also keeps a length policy from dropping messages.
+	args["x-overflow"] = "reject-publish"
+	// RabbitMQ 4 deletes a message after 20 redeliveries, and listings and restarts
+	// count. The value -1 is no limit there, but on 3.10 deletes at the first.
+	args["x-delivery-limit"] = int64(math.MaxInt32)
+	return args
+}
+
+func (l layout) orPark() amqp.Table { return amqp.Table{"alternate-exchange": l.parked} }
+
+func where(header, value string) amqp.Table { return amqp.Table{"x-match": "all", header: value} }

@@ -1,0 +1,236 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+// goodbyeTime is how long the broker gets to answer when we close a connection.
+const goodbyeTime = time.Second
+
+// A link keeps one connection to the broker up. A transport has two, because a
+// broker in an alarm stops reading any connection that has published, acks and all.
+type link struct {
+	transport *Transport
+	role      string
+	node      int // the one in use, or the next to try
+
+	mu      sync.Mutex
+	conn    *connection
+	lastErr error         // why the link is down
+	up      chan struct{} // closed when conn is next set
+}
+
+func newLink(t *Transport, role string) *link {
+	return &link{transport: t, role: role, up: make(chan struct{})}
+}
+
+// pacing spaces the attempts at something that has failed.
+func pacing(ctx context.Context) backoff.BackOffContext {
+	return backoff.WithContext(backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(50*time.Millisecond),
+		backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(2*time.Second),
+		backoff.WithMaxElapsedTime(0),
+	), ctx)
+}
+
+// open makes the first connection, and then keeps the link up until the transport closes.
+func (l *link) open(ctx context.Context) error {
+	conn, _, err := l.connect(ctx, hopeless)
+	if err == nil {
+		l.transport.tasks.start(func() { l.keepUp(conn) })
+	}
+	return err
+}
+
+func (l *link) keepUp(conn *connection) {
+	t := l.transport
+	for {
+		cause := l.watch(conn)
+		if t.closing.Err() != nil {
+			return
+		}
+		l.set(nil, cause)
+		t.events.raise(Event{Kind: ConnectionLost, Endpoint: conn.endpoint, Connection: l.role, Failures: 1, Err: cause})
+		t.topology.forget() // The next broker may not be the one that we knew.
+
+		// A refused login is tried again here: it worked before, and someone may be putting it right.
+		next, failures, err := l.connect(t.closing, func(error) bool { return false })
+		if err != nil {
+			return
+		}
+		conn = next
+		t.events.raise(Event{Kind: ConnectionRestored, Endpoint: conn.endpoint, Connection: l.role, Failures: failures})
+	}
+}
+
+// connect tries the nodes in turn, with a pause after each round.
+func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *connection, failures int, err error) {
+	t := l.transport
+	if l.reason() != nil {
+		failures = 1 // the loss itself
+	}
+	err = backoff.Retry(func() error {
+		for range t.address.nodes {
+			node := t.address.nodes[l.node]
+			if conn, err = t.dial(ctx, node, l.role); err == nil {
+				l.set(conn, nil)
+				return nil
+			}
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			endpoint := t.address.endpoint(node)
+			failure := fmt.Errorf("connect to %s as %q: %w", endpoint, t.address.user, err)
+			if giveUp(err) {
+				return backoff.Permanent(failure)
+			}
+			failures++
+			l.set(nil, failure)
+			t.events.raise(Event{Kind: ConnectFailed, Endpoint: endpoint, Connection: l.role, Failures: failures, Err: err})
+			l.node = (l.node + 1) % len(t.address.nodes)
+		}
+		return err
+	}, pacing(ctx))
+	if err != nil && ctx.Err() != nil {
+		err = l.explain(ctx.Err())
+	}
+	return conn, failures, err
+}
+
+// watch returns, with the reason, when the connection is lost or the transport closes.
+func (l *link) watch(conn *connection) error {
+	t := l.transport
+	defer conn.socket.Close() //nolint:errcheck // It is often closed already.
+	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
+	blocked := conn.NotifyBlocked(make(chan amqp.Blocking, 16))
+	for {
+		select {
+		case reason := <-closed:
+			return cmp.Or(reason, amqp.ErrClosed)
+		case <-t.life.Done():
+			return nil
+		case b, ok := <-blocked:
+			event := Event{Kind: ConnectionUnblocked, Endpoint: conn.endpoint, Connection: l.role}
+			if b.Active {
+				event.Kind, event.Err = ConnectionBlocked, errors.New(b.Reason)
+			}
+			if ok {
+				t.events.raise(event)
+			}
+		}
+	}
+}
+
+// hangUp closes the connection in good order, if the broker answers in time.
+func (l *link) hangUp(ctx context.Context) {
+	conn, _ := l.current()
+	if conn == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, goodbyeTime)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.socket.Close() })()
+	_ = conn.Close() // Whatever was left unconfirmed has been reported to its sender.
+}
+
+func (l *link) set(conn *connection, reason error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.conn, l.lastErr = conn, reason
+	if conn != nil {
+		close(l.up)
+		l.up = make(chan struct{})
+	}
+}
+
+// current returns the live connection, or else a channel that closes when there is one.
+func (l *link) current() (*connection, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn == nil || l.conn.IsClosed() {
+		return nil, l.up
+	}
+	return l.conn, nil
+}
+
+func (l *link) reason() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lastErr
+}
+
+// explain adds why the link is down to the error of someone who waited for it.
+func (l *link) explain(err error) error {
+	if reason := l.reason(); reason != nil {
+		return fmt.Errorf("%w while the broker was unreachable: %v", err, reason) //nolint:errorlint // The reason is not this call's error.
+	}
+	return err
+}
+
+// get waits for the link to be up.
+func (l *link) get(ctx context.Context) (*connection, error) {
+	for {
+		conn, up := l.current()
+		if conn != nil {
+			return conn, nil
+		}
+		select {
+		case <-up:
+		case <-ctx.Done():
+			return nil, l.explain(ctx.Err())
+		case <-l.transport.closing.Done():
+			return nil, bus.ErrClosed
+		}
+	}
+}
+
+// withChannel runs requests on a channel of their own, since a refusal closes
+// it. They run again if the connection is lost under them.
+func (l *link) withChannel(ctx context.Context, requests func(*amqp.Channel) error) error {
+	return backoff.Retry(func() error {
+		ch, err := l.channel(ctx)
+		if err == nil {
+			err = l.transport.tasks.await(ctx, func() error {
+				defer ch.Close() //nolint:errcheck // The requests have had their answers.
+				return requests(ch)
+			})
+		}
+		if !interrupted(err) {
+			return backoff.Permanent(err)
+		}
+		return err
+	}, pacing(ctx))
+}
+
+// channel opens a channel, which the caller closes.
+func (l *link) channel(ctx context.Context) (*amqp.Channel, error) {
+	for {
+		conn, err := l.get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		ch, err := obtain(ctx, l.transport.tasks, conn.Channel, func(ch *amqp.Channel) { _ = ch.Close() })
+		if err == nil || !conn.IsClosed() {
+			return ch, err
+		}
+	}
+}
+
+// endpoint names the node in use, or the first one while the link is down.
+func (l *link) endpoint() string {
+	if conn, _ := l.current(); conn != nil {
+		return conn.endpoint
+	}
+	return l.transport.address.endpoint(l.transport.address.nodes[0])
+}

@@ -1,0 +1,196 @@
+// Package rabbitmq is the transport for RabbitMQ 3.10 and later. It needs no
+// plugin: groups are quorum queues, and delays are served by a cascade of
+// queues with a TTL, called tiers.
+//
+// Importing it registers the schemes amqp:// and amqps://. docs/rabbitmq.md
+// describes the layout on the broker.
+package rabbitmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+// closeTime bounds how long Close waits for work in flight.
+const closeTime = 5 * time.Second
+
+func init() {
+	open := func(ctx context.Context, url string) (bus.Transport, error) {
+		t, err := New(ctx, url, Config{})
+		if err != nil {
+			return nil, err
+		}
+		return t, nil
+	}
+	bus.Register("amqp", open)
+	bus.Register("amqps", open)
+}
+
+// Transport is the [bus.Transport] for RabbitMQ.
+type Transport struct {
+	config     Config
+	address    *address
+	layout     layout
+	frameLimit int
+	maxPayload atomic.Int64
+
+	publishing, consuming *link // declarations use the consuming one
+	topology              *topology
+	sender                *sender
+	events                *events
+
+	calls   *tasks          // users' calls in flight
+	tasks   *tasks          // our goroutines
+	closing context.Context // ends when Close is called
+	life    context.Context // ends when Close has waited for work in flight
+	shut    context.CancelFunc
+	end     context.CancelFunc
+	close   sync.Once
+
+	mu        sync.Mutex
+	consumers map[*consumer]bool
+}
+
+var _ bus.Transport = (*Transport)(nil)
+
+// New connects to the broker at url, amqp[s]://user:password@host:port/vhost.
+// It keeps trying until ctx ends, but fails at once on a bad URL, a refused
+// login or an untrusted certificate.
+func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
+	addr, err := parseURL(url, &cfg)
+	if err = cmp.Or(err, cfg.complete()); err != nil {
+		return nil, fmt.Errorf("rabbitmq: %w", err)
+	}
+	t := &Transport{
+		config:    cfg,
+		address:   addr,
+		layout:    newLayout(cfg.Namespace),
+		events:    newEvents(cfg),
+		calls:     &tasks{},
+		tasks:     &tasks{},
+		consumers: map[*consumer]bool{},
+	}
+	t.life, t.end = context.WithCancel(context.Background())
+	t.closing, t.shut = context.WithCancel(t.life)
+	t.publishing, t.consuming = newLink(t, "publishing"), newLink(t, "consuming")
+	t.topology, t.sender = newTopology(t.layout, t.consuming), newSender(t, t.publishing)
+	go t.events.deliver(t.life) // Close does not wait for it, since the hook may call Close.
+
+	if err := t.connect(ctx); err != nil {
+		_ = t.Close(ctx)
+		return nil, fmt.Errorf("rabbitmq: %w", err)
+	}
+	t.tasks.start(func() {
+		t.topology.mend(t.closing, func(err error) {
+			cfg.Logger.Warn("reprise: rabbitmq: could not repair the topology", "error", err)
+		})
+	})
+	return t, nil
+}
+
+// connect brings both links up, learns the broker's limits and declares the base.
+func (t *Transport) connect(ctx context.Context) error {
+	for _, l := range []*link{t.consuming, t.publishing} {
+		if err := l.open(ctx); err != nil {
+			return err
+		}
+	}
+	conn, err := t.publishing.get(ctx)
+	if err != nil {
+		return err
+	}
+	t.frameLimit = conn.Config.FrameSize
+	maxPayload := 16 << 20
+	if strings.HasPrefix(headerText(conn.Properties, "version"), "3.") {
+		maxPayload = 128 << 20
+	}
+	t.maxPayload.Store(int64(cmp.Or(t.config.MaxPayload, maxPayload)))
+	return t.topology.ensure(ctx)
+}
+
+// String returns the broker's endpoint, without credentials.
+func (t *Transport) String() string { return t.publishing.endpoint() }
+
+// Declare implements [bus.Transport].
+func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
+	if err := cmp.Or(t.usable(ctx), group.Check()); err != nil {
+		return err
+	}
+	if err := t.topology.declareGroup(ctx, group); err != nil {
+		return fmt.Errorf("rabbitmq: group %q: %w", group.Name, err)
+	}
+	return nil
+}
+
+// Close implements [bus.Transport]. It waits at most 5 s for work in flight,
+// and not at all for a broker that is unreachable.
+func (t *Transport) Close(ctx context.Context) (err error) {
+	t.close.Do(func() {
+		ctx, cancel := context.WithTimeout(ctx, closeTime)
+		defer cancel()
+
+		t.mu.Lock()
+		t.shut()
+		consumers := slices.Collect(maps.Keys(t.consumers))
+		t.mu.Unlock()
+
+		errs := make([]error, len(consumers))
+		var closers sync.WaitGroup
+		for i, c := range consumers {
+			closers.Go(func() { errs[i] = c.Close(ctx) })
+		}
+		callsDone := t.calls.stop()
+		_ = wait(ctx, callsDone) // Those cut short report it themselves.
+		closers.Wait()
+		err = errors.Join(errs...)
+
+		closers.Go(func() { t.publishing.hangUp(ctx) })
+		t.consuming.hangUp(ctx)
+		closers.Wait()
+		t.end()
+		<-t.tasks.stop()
+	})
+	return err
+}
+
+func (t *Transport) usable(ctx context.Context) error {
+	if t.closing.Err() != nil {
+		return fmt.Errorf("rabbitmq: %w", bus.ErrClosed)
+	}
+	return ctx.Err()
+}
+
+// enter admits a call that Close should wait for. The caller then leaves t.calls.
+func (t *Transport) enter(ctx context.Context) error {
+	if err := t.usable(ctx); err != nil || t.calls.enter() {
+		return err
+	}
+	return t.usable(ctx)
+}
+
+// adopt runs a consumer until it or the transport is closed.
+func (t *Transport) adopt(c *consumer, first *session) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closing.Err() != nil {
+		return false
+	}
+	t.consumers[c] = true
+	return t.tasks.start(func() { c.run(first) })
+}
+
+func (t *Transport) disown(c *consumer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.consumers, c)
+}

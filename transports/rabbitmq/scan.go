@@ -1,0 +1,232 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+const (
+	lockWait   = 30 * time.Second // for another operation to finish
+	finishWait = 10 * time.Second // for the broker to take back what we held
+	pageWait   = 2 * time.Second  // of silence, before asking whether the queue is empty
+
+	maxPage      = 2000
+	maxPageBytes = 16 << 20
+)
+
+// A scan reads a queue of dead letters once, from the head.
+//
+// AMQP cannot browse. So the scan holds every message that it has read
+// unacknowledged, and at the end hands back those that were not removed. Held
+// messages are invisible to others, so scans take turns through a lock.
+type scan struct {
+	transport *Transport
+	ch        *amqp.Channel
+	queue     string
+
+	left     int // of those that were there at the start, how many are unread
+	read     int
+	removed  int
+	pageSize int
+	lastKept []uint64 // for each page, the last tag that was not removed, or zero
+}
+
+// startScan takes the lock. The caller must call finish.
+func (t *Transport) startScan(ctx context.Context, group string) (*scan, error) {
+	if group != bus.Parked {
+		if err := bus.CheckGroup(group); err != nil {
+			return nil, err
+		}
+	}
+	s := &scan{transport: t, queue: t.layout.deadQueue(group), left: -1, pageSize: 16}
+	deadline := time.Now().Add(lockWait)
+	err := backoff.Retry(func() error {
+		ch, err := t.consuming.channel(ctx)
+		if err == nil {
+			s.ch, err = obtain(ctx, t.tasks, func() (*amqp.Channel, error) { return ch, s.lock(ch, group) },
+				func(ch *amqp.Channel) { _ = ch.Close() })
+		}
+		if interrupted(err) || errors.Is(err, bus.ErrBusy) && time.Now().Before(deadline) {
+			return err
+		}
+		return backoff.Permanent(err)
+	}, backoff.WithContext(backoff.NewConstantBackOff(50*time.Millisecond), ctx))
+	return s, err
+}
+
+// lock becomes the exclusive consumer of an empty queue, which lasts as long as
+// the channel. On failure the channel is closed.
+func (s *scan) lock(ch *amqp.Channel, group string) error {
+	if _, err := ch.QueueDeclarePassive(s.queue, true, false, false, false, nil); err != nil {
+		if replyCode(err) == amqp.NotFound {
+			return fmt.Errorf("%w: %q", bus.ErrUnknownGroup, group)
+		}
+		return err
+	}
+	name := s.queue + ".lock"
+	_, err := ch.QueueDeclare(name, true, true, false, false, amqp.Table{"x-queue-type": "classic"})
+	if err == nil {
+		_, err = ch.Consume(name, "", false, true, false, false, nil)
+	}
+	if code := replyCode(err); code == amqp.NotFound || code == amqp.AccessRefused && strings.Contains(err.Error(), "exclusive") {
+		return bus.ErrBusy // NOT_FOUND is the last holder's queue being deleted.
+	}
+	if err != nil {
+		return err
+	}
+	// A holder that was killed loses the lock a moment before its messages come back.
+	q, err := ch.QueueDeclarePassive(s.queue, true, false, false, false, nil)
+	if err == nil && q.Consumers > 0 {
+		_ = ch.Close()
+		return bus.ErrBusy
+	}
+	return err
+}
+
+// next returns the next page, which is empty at the end. Each page is a new
+// subscription, which keeps our memory flat though nothing is acknowledged.
+func (s *scan) next(ctx context.Context) ([]*received, error) {
+	if s.left == 0 {
+		return nil, nil
+	}
+	ch, left, size, tag := s.ch, s.left, min(s.pageSize, s.left), "page-"+strconv.Itoa(len(s.lastKept))
+	messages, err := obtain(ctx, s.transport.tasks, func() ([]*received, error) {
+		if left < 0 {
+			return s.get(ch)
+		}
+		return s.fetch(ch, tag, size)
+	}, nil)
+	if err != nil {
+		s.left = abandoned
+		return nil, err
+	}
+	if len(messages) == 0 {
+		s.left = 0
+		return nil, nil
+	}
+	if left < 0 {
+		left = 1 + int(messages[0].MessageCount)
+	}
+	largest := 1
+	for _, r := range messages {
+		largest = max(largest, len(r.Body))
+	}
+	s.left, s.read = max(left-len(messages), 0), s.read+len(messages)
+	s.pageSize = max(1, min(8*s.pageSize, maxPage, maxPageBytes/largest))
+	s.lastKept = append(s.lastKept, messages[len(messages)-1].DeliveryTag)
+	return messages, nil
+}
+
+// abandoned, as the number left, means that a request is still under way.
+const abandoned = -2
+
+// get takes one message, if there is one. It also tells how many follow, which a
+// passive declare does not do reliably: a busy queue answers that with zero.
+func (s *scan) get(ch *amqp.Channel) ([]*received, error) {
+	raw, ok, err := ch.Get(s.queue, false)
+	if !ok {
+		return nil, err
+	}
+	return []*received{{Delivery: raw}}, nil
+}
+
+func (s *scan) fetch(ch *amqp.Channel, tag string, size int) ([]*received, error) {
+	if err := ch.Qos(size, 0, false); err != nil {
+		return nil, err
+	}
+	deliveries, err := ch.Consume(s.queue, tag, false, false, false, false, nil)
+	if err != nil {
+		return nil, err
+	}
+	messages := make([]*received, 0, size)
+	silence := time.NewTimer(pageWait)
+	defer silence.Stop()
+	for waiting := true; waiting && len(messages) < size; silence.Reset(pageWait) {
+		select {
+		case raw, ok := <-deliveries:
+			if waiting = ok; ok {
+				messages = append(messages, &received{Delivery: raw})
+			}
+		case <-silence.C:
+			waiting = false
+		}
+	}
+	if err := ch.Cancel(tag, false); err != nil {
+		return nil, err
+	}
+	for raw := range deliveries {
+		messages = append(messages, &received{Delivery: raw})
+	}
+	if len(messages) == 0 { // Purged, or just slow?
+		return s.get(ch)
+	}
+	return messages, nil
+}
+
+// remove acknowledges those of the latest page's messages that are marked.
+func (s *scan) remove(messages []*received, marked []bool) error {
+	lastKept := &s.lastKept[len(s.lastKept)-1]
+	*lastKept = 0
+	inOrder := 0 // how many one multiple ack can take: none, once anything is kept
+	if s.removed == s.read-len(messages) {
+		for inOrder < len(marked) && marked[inOrder] {
+			inOrder++
+		}
+	}
+	for i, r := range messages {
+		if !marked[i] {
+			*lastKept = r.DeliveryTag
+			continue
+		}
+		s.removed++
+		if i+1 >= inOrder {
+			if err := s.ch.Ack(r.DeliveryTag, i+1 == inOrder); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// finish hands back what was kept, in order, and lets go of the lock once the
+// queue shows it again. It does so even if ctx has ended, but then does not wait.
+func (s *scan) finish(ctx context.Context) error {
+	return s.transport.tasks.await(ctx, func() error {
+		defer s.ch.Close() //nolint:errcheck // Closing hands back whatever is left.
+		if s.left == abandoned {
+			return nil
+		}
+		if s.removed > 0 { // This goes through the queue's log, and so lets the last acks out.
+			newer, err := s.get(s.ch)
+			if err != nil {
+				return err
+			}
+			for _, r := range newer {
+				s.lastKept = append(s.lastKept, r.DeliveryTag)
+			}
+		}
+		for _, tag := range s.lastKept {
+			if tag > 0 {
+				if err := s.ch.Nack(tag, true, true); err != nil {
+					return err
+				}
+			}
+		}
+		want := s.read - s.removed + max(s.left, 0)
+		for deadline := time.Now().Add(finishWait); want > 0 && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+			if q, err := s.ch.QueueDeclarePassive(s.queue, true, false, false, false, nil); err != nil || q.Messages >= want {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,178 @@
+package rabbitmq
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+// mendInterval paces the background repair, which takes one part at a time.
+const mendInterval = time.Second
+
+// topology declares the layout as it is needed, and again when some of it has gone.
+type topology struct {
+	layout layout
+	link   *link
+
+	epoch atomic.Uint64 // a part declared in an earlier epoch is in doubt
+	base  part
+	tiers [levels][10]part
+
+	mu     sync.Mutex
+	groups map[string]plan // all that this transport has declared, by name and patterns
+}
+
+// A part is declared as a whole, by one goroutine at a time.
+type part struct {
+	epoch atomic.Uint64 // zero until it is first needed
+	turn  chan struct{}
+}
+
+func newTopology(l layout, via *link) *topology {
+	tp := &topology{layout: l, link: via, groups: map[string]plan{}}
+	tp.epoch.Store(1)
+	tp.base.turn = make(chan struct{}, 1)
+	for _, t := range allTiers() {
+		tp.tier(t).turn = make(chan struct{}, 1)
+	}
+	return tp
+}
+
+func (tp *topology) tier(t tier) *part { return &tp.tiers[t.level][t.digit] }
+
+// forget puts everything in doubt, so that it is declared again before its next use.
+func (tp *topology) forget() { tp.epoch.Add(1) }
+
+// ensure declares the base and the given tiers, unless they are known to exist.
+func (tp *topology) ensure(ctx context.Context, tiers ...tier) error {
+	if err := tp.once(ctx, &tp.base, tp.declareBase); err != nil {
+		return err
+	}
+	for _, t := range tiers {
+		if err := tp.once(ctx, tp.tier(t), func(ctx context.Context) error { return tp.declareTier(ctx, t) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tp *topology) once(ctx context.Context, p *part, declare func(context.Context) error) error {
+	if p.epoch.Load() == tp.epoch.Load() {
+		return nil
+	}
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return tp.link.explain(ctx.Err())
+	}
+	epoch := tp.epoch.Load()
+	if p.epoch.Load() == epoch {
+		return nil
+	}
+	err := declare(ctx)
+	if err == nil {
+		p.epoch.Store(epoch)
+	}
+	return err
+}
+
+// declareBase also binds the groups again if an exchange had gone, since it took
+// its bindings with it. Publishers wait for that, or some groups would miss messages.
+func (tp *topology) declareBase(ctx context.Context) error {
+	base := tp.layout.basePlan()
+	missing := tp.link.withChannel(ctx, base.findExchanges) != nil
+	if err := tp.link.withChannel(ctx, base.declare); err != nil || !missing {
+		return err
+	}
+	for _, group := range tp.groupPlans() {
+		if err := tp.rebind(ctx, group); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tp *topology) declareTier(ctx context.Context, t tier) error {
+	return tp.link.withChannel(ctx, tp.layout.tierPlan(t).declare)
+}
+
+func (tp *topology) declareGroup(ctx context.Context, g bus.Group) error {
+	if err := tp.ensure(ctx); err != nil {
+		return err
+	}
+	p := tp.layout.groupPlan(g)
+	err := tp.link.withChannel(ctx, p.declare)
+	if replyCode(err) == amqp.NotFound {
+		tp.forget()
+	}
+	if err != nil {
+		return err
+	}
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	tp.groups[fmt.Sprint(g)] = p
+	return nil
+}
+
+// rebind restores a group's bindings but not its queues: a group whose queue
+// was deleted has been retired, unless a consumer declares it again.
+func (tp *topology) rebind(ctx context.Context, group plan) error {
+	if err := tp.link.withChannel(ctx, group.bind); replyCode(err) != amqp.NotFound {
+		return err
+	}
+	return nil
+}
+
+func (tp *topology) groupPlans() []plan {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	return slices.Collect(maps.Values(tp.groups))
+}
+
+// mend goes round everything in use, until ctx ends. A sender notices a missing
+// first hop, but nobody is told about a later hop or a binding.
+func (tp *topology) mend(ctx context.Context, report func(error)) {
+	ticker := time.NewTicker(mendInterval)
+	defer ticker.Stop()
+	for {
+		for _, repair := range tp.repairs(ctx) {
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+				return
+			}
+			if err := repair(); refused(err) {
+				report(err)
+			}
+		}
+	}
+}
+
+func (tp *topology) repairs(ctx context.Context) []func() error {
+	repairs := []func() error{func() error {
+		base := tp.layout.basePlan()
+		if tp.link.withChannel(ctx, base.findExchanges) == nil {
+			return tp.link.withChannel(ctx, base.declare)
+		}
+		tp.forget()
+		return tp.ensure(ctx)
+	}}
+	for _, t := range allTiers() {
+		if tp.tier(t).epoch.Load() != 0 {
+			repairs = append(repairs, func() error { return tp.declareTier(ctx, t) })
+		}
+	}
+	for _, group := range tp.groupPlans() {
+		repairs = append(repairs, func() error { return tp.rebind(ctx, group) })
+	}
+	return repairs
+}
