@@ -1,0 +1,37 @@
+// Servers installs what the integration tests need and prints the versions they will run against.
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/reprisebus/reprise/integration/rig"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	versions, err := rig.RabbitVersions()
+	if err != nil {
+		return err
+	}
+	fmt.Println("RabbitMQ", strings.Join(versions, ", "))
+
+	python, err := rig.Pika()
+	if err != nil {
+		return err
+	}
+	version, err := exec.Command(python, "-c", "import pika; print(pika.__version__)").Output()
+	if err != nil {
+		return fmt.Errorf("ask %s for pika's version: %w", python, err)
+	}
+	fmt.Printf("pika %s", version)
+	return nil
+}
