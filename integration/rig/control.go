@@ -42,7 +42,7 @@ func (r *Rabbit) SetMemoryAlarm(ctx context.Context, on bool) error {
 }
 
 // SyncDeclarations writes the node's registry of quorum queues to disk. The broker does that
-// up to 500 ms late, and a queue whose node is killed in between comes back without its messages.
+// up to 500 ms late, and a queue whose node is killed in between does not come back.
 func (r *Rabbit) SyncDeclarations(ctx context.Context) error {
 	return r.do(ctx, "[ok = dets:sync(Table) || Table <- dets:all()]")
 }
