@@ -100,7 +100,7 @@ func (t *Transport) Replay(ctx context.Context, group string, filter bus.Filter)
 
 // revive makes the first attempt of a letter's new life.
 func (t *Transport) revive(letter bus.DeadLetter, parked bool) (*parcel, []tier) {
-	r := letter.Native.(*received) //nolint:errcheck,forcetypeassert // describe put it there.
+	r := letter.Native.(*received) // describe put it there.
 	info := bus.Info{Topic: letter.Topic, Group: letter.Group, Attempt: 1}
 	var tiers []tier
 	if old, _ := r.readEnvelope(); parked && time.Until(old.Due) > 0 {

@@ -111,7 +111,7 @@ func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *conn
 // watch returns, with the reason, when the connection is lost or the transport closes.
 func (l *link) watch(conn *connection) error {
 	t := l.transport
-	defer conn.socket.Close() //nolint:errcheck // It is often closed already.
+	defer conn.socket.Close() // It is often closed already.
 	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
 	blocked := conn.NotifyBlocked(make(chan amqp.Blocking, 16))
 	for {
@@ -202,7 +202,7 @@ func (l *link) withChannel(ctx context.Context, requests func(*amqp.Channel) err
 		ch, err := l.channel(ctx)
 		if err == nil {
 			err = l.transport.tasks.await(ctx, func() error {
-				defer ch.Close() //nolint:errcheck // The requests have had their answers.
+				defer ch.Close() // The requests have had their answers.
 				return requests(ch)
 			})
 		}

@@ -1,9 +1,11 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,9 +17,9 @@ import (
 )
 
 const (
-	lockWait   = 30 * time.Second // for another operation to finish
-	finishWait = 10 * time.Second // for the broker to take back what we held
-	pageWait   = 2 * time.Second  // of silence, before asking whether the queue is empty
+	lockWait    = 30 * time.Second // for another operation to finish
+	requeueWait = 5 * time.Second  // for the broker to take back what we held
+	pageWait    = 2 * time.Second  // of silence, before asking whether the queue is empty
 
 	maxPage      = 2000
 	maxPageBytes = 16 << 20
@@ -37,7 +39,7 @@ type scan struct {
 	read     int
 	removed  int
 	pageSize int
-	lastKept []uint64 // for each page, the last tag that was not removed, or zero
+	kept     [][]uint64 // for each page, the tags that were not removed
 }
 
 // startScan takes the lock. The caller must call finish.
@@ -98,7 +100,7 @@ func (s *scan) next(ctx context.Context) ([]*received, error) {
 	if s.left == 0 {
 		return nil, nil
 	}
-	ch, left, size, tag := s.ch, s.left, min(s.pageSize, s.left), "page-"+strconv.Itoa(len(s.lastKept))
+	ch, left, size, tag := s.ch, s.left, min(s.pageSize, s.left), "page-"+strconv.Itoa(len(s.kept))
 	messages, err := obtain(ctx, s.transport.tasks, func() ([]*received, error) {
 		if left < 0 {
 			return s.get(ch)
@@ -122,7 +124,7 @@ func (s *scan) next(ctx context.Context) ([]*received, error) {
 	}
 	s.left, s.read = max(left-len(messages), 0), s.read+len(messages)
 	s.pageSize = max(1, min(8*s.pageSize, maxPage, maxPageBytes/largest))
-	s.lastKept = append(s.lastKept, messages[len(messages)-1].DeliveryTag)
+	s.kept = append(s.kept, tagsOf(messages))
 	return messages, nil
 }
 
@@ -174,8 +176,8 @@ func (s *scan) fetch(ch *amqp.Channel, tag string, size int) ([]*received, error
 
 // remove acknowledges those of the latest page's messages that are marked.
 func (s *scan) remove(messages []*received, marked []bool) error {
-	lastKept := &s.lastKept[len(s.lastKept)-1]
-	*lastKept = 0
+	kept := &s.kept[len(s.kept)-1]
+	*kept = nil
 	inOrder := 0 // how many one multiple ack can take: none, once anything is kept
 	if s.removed == s.read-len(messages) {
 		for inOrder < len(marked) && marked[inOrder] {
@@ -184,7 +186,7 @@ func (s *scan) remove(messages []*received, marked []bool) error {
 	}
 	for i, r := range messages {
 		if !marked[i] {
-			*lastKept = r.DeliveryTag
+			*kept = append(*kept, r.DeliveryTag)
 			continue
 		}
 		s.removed++
@@ -197,11 +199,11 @@ func (s *scan) remove(messages []*received, marked []bool) error {
 	return nil
 }
 
-// finish hands back what was kept, in order, and lets go of the lock once the
-// queue shows it again. It does so even if ctx has ended, but then does not wait.
+// finish hands back what was kept and lets go of the lock. It does so even if
+// ctx has ended, but then does not wait.
 func (s *scan) finish(ctx context.Context) error {
 	return s.transport.tasks.await(ctx, func() error {
-		defer s.ch.Close() //nolint:errcheck // Closing hands back whatever is left.
+		defer s.ch.Close() // Closing hands back whatever is left.
 		if s.left == abandoned {
 			return nil
 		}
@@ -210,23 +212,47 @@ func (s *scan) finish(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			for _, r := range newer {
-				s.lastKept = append(s.lastKept, r.DeliveryTag)
-			}
+			s.kept = append(s.kept, tagsOf(newer))
 		}
-		for _, tag := range s.lastKept {
-			if tag > 0 {
-				if err := s.ch.Nack(tag, true, true); err != nil {
-					return err
-				}
-			}
-		}
-		want := s.read - s.removed + max(s.left, 0)
-		for deadline := time.Now().Add(finishWait); want > 0 && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-			if q, err := s.ch.QueueDeclarePassive(s.queue, true, false, false, false, nil); err != nil || q.Messages >= want {
-				return err
-			}
-		}
-		return nil
+		return s.handBack()
 	})
+}
+
+// handBack requeues the kept messages in order, and waits for the queue to show
+// them. RabbitMQ 3.10 shuffles a nack of more than 32 messages, and any version
+// merges nacks once 32 are under way, so they go in small bursts of small nacks.
+func (s *scan) handBack() error {
+	const perNack, perBurst = 32, 16
+	var nacks [][]uint64
+	for _, page := range s.kept {
+		nacks = slices.AppendSeq(nacks, slices.Chunk(page, perNack))
+	}
+	for burst := range slices.Chunk(nacks, perBurst) {
+		want, err := s.ready()
+		for _, tags := range burst {
+			want += len(tags)
+			err = cmp.Or(err, s.ch.Nack(tags[len(tags)-1], true, true))
+		}
+		for have, deadline := 0, time.Now().Add(requeueWait); err == nil && have < want && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+			have, err = s.ready()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scan) ready() (int, error) {
+	q, err := s.ch.QueueDeclarePassive(s.queue, true, false, false, false, nil)
+	return q.Messages, err
+}
+
+func tagsOf(messages []*received) []uint64 {
+	tags := make([]uint64, len(messages))
+	for i, r := range messages {
+		tags[i] = r.DeliveryTag
+	}
+	return tags
 }

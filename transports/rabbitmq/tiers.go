@@ -65,12 +65,12 @@ func cascade(delay time.Duration) []tier {
 	for step < time.Second && delay >= 10_000*step {
 		step *= 10
 	}
-	ticks := (delay + step - 1) / step * (step / tick)
+	ticks := int64((delay + step - 1).Truncate(step) / tick)
 	if ticks <= 0 {
 		return nil
 	}
 	var tiers []tier
-	digits := strconv.FormatInt(int64(ticks), 10)
+	digits := strconv.FormatInt(ticks, 10)
 	for i, digit := range digits {
 		if digit != '0' {
 			tiers = append(tiers, tier{level: len(digits) - 1 - i, digit: int(digit - '0')})
