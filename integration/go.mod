@@ -13,7 +13,7 @@ require (
 	github.com/reprisebus/reprise v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
-	gocloud.dev v0.51.0
+	gocloud.dev v0.49.0
 	gocloud.dev/pubsub/rabbitpubsub v0.49.0
 	golang.org/x/mod v0.44.0
 	golang.org/x/sync v0.25.0

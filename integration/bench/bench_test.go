@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheMemoryRowMeasuresEveryContender(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "results.json")
+	opts := parseFlags([]string{"-rows", "^memory/", "-scale", "0.001", "-rounds", "2", "-json", file})
+	var out strings.Builder
+	report, err := bench(t.Context(), opts, backends(opts), &out)
+	require.NoError(t, err)
+
+	require.Len(t, report.Rows, 1)
+	row := report.Rows[0]
+	require.Len(t, row.Standings, 4)
+	for _, s := range row.Standings {
+		require.Len(t, s.Samples, 2, s.Name)
+		require.Positive(t, s.Result.Min, s.Name)
+	}
+	require.Contains(t, []string{met, missed}, row.Verdicts[0].Outcome)
+	require.Contains(t, out.String(), times(row.ToPeer))
+
+	saved, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.Contains(t, string(saved), `"toBestPeer"`)
+}
+
+func TestAMishandledMessageFailsTheRun(t *testing.T) {
+	for complaint, tamper := range map[string]func(message) []message{
+		"1 of 30 messages never arrived": func(message) []message { return nil },
+		"message 7 came again":           func(msg message) []message { return []message{msg, msg} },
+		"not one that was published":     func(msg message) []message { return []message{{id: msg.id}} },
+	} {
+		t.Run(complaint, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				opts := parseFlags([]string{"-scale", "0.0001"})
+				report, err := bench(t.Context(), opts, []backend{faulty{tamper: tamper}}, io.Discard)
+				require.ErrorContains(t, err, complaint)
+				require.Equal(t, unjudged, report.Rows[0].Verdicts[0].Outcome)
+			})
+		})
+	}
+}
+
+// faulty is the memory row with one contender, which tampers with message 7.
+type faulty struct {
+	inProcess
+	tamper func(message) []message
+}
+
+func (f faulty) rows() []row {
+	r := f.inProcess.rows()[0]
+	r.contenders = []contender{{role: subject, open: func(ctx context.Context, r *run) (client, queue, error) {
+		c, q, err := openChannel(ctx, r)
+		return tampering{c, r.message(7).id, f.tamper}, q, err
+	}}}
+	return []row{r}
+}
+
+type tampering struct {
+	client
+	victim string
+	tamper func(message) []message
+}
+
+func (c tampering) publish(ctx context.Context, msgs []message) error {
+	if msgs[0].id == c.victim {
+		msgs = slices.Concat(c.tamper(msgs[0]), msgs[1:])
+	}
+	return c.client.publish(ctx, msgs)
+}

@@ -1,0 +1,144 @@
+// Bench measures Reprise beside its peers and beside the bare client, and says
+// which of its targets it meets.
+//
+// A [backend] offers rows. A [row] is one [workload], the contenders that do it,
+// and its targets. A [run] is one [contender] doing it once, on a fresh queue.
+// To add a backend, write its file and name it in [backends].
+//
+// The exit status is 1 if a run fails, as it does when a message is lost. A
+// missed target is only reported.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	rows, only             regexp.Regexp
+	rounds                 int
+	scale                  float64
+	patience               time.Duration
+	json                   string
+	cpuProfile, memProfile string
+	rabbitURL              string
+}
+
+func backends(opts *options) []backend {
+	return []backend{inProcess{}, &broker{url: opts.rabbitURL}}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	opts := parseFlags(os.Args[1:])
+	_, err := bench(ctx, opts, backends(opts), os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags(args []string) *options {
+	var o options
+	all := regexp.MustCompile("")
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.TextVar(&o.rows, "rows", all, "run the rows whose names match this `regexp`")
+	flags.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`: reprise, watermill, gocloud, bare")
+	flags.IntVar(&o.rounds, "rounds", 5, "runs of each contender in each row")
+	flags.Float64Var(&o.scale, "scale", 1, "multiply the number of messages by this")
+	flags.DurationVar(&o.patience, "patience", 15*time.Second, "fail a run that makes no progress for this long")
+	flags.StringVar(&o.json, "json", "", "save the results, with every sample, in this `file`")
+	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of Reprise's timed parts to this `file`")
+	flags.StringVar(&o.memProfile, "memprofile", "", "write an allocation profile of Reprise's timed parts to this `file`")
+	flags.StringVar(&o.rabbitURL, "rabbitmq", "", "use the broker at this `URL` instead of starting one")
+	_ = flags.Parse(args) // It exits on an error.
+	return &o
+}
+
+// bench plays the chosen rows, and prints each as it ends.
+func bench(ctx context.Context, opts *options, backends []backend, out io.Writer) (*report, error) {
+	if opts.rounds < 1 || opts.scale <= 0 || opts.patience <= 0 {
+		return nil, errors.New("-rounds, -scale and -patience must be above zero")
+	}
+	s := &series{options: opts, out: out, report: newReport(opts), profiler: newProfiler(opts)}
+	s.report.printHeading(out)
+	var errs []error
+	for _, b := range backends {
+		errs = append(errs, s.playBackend(ctx, b))
+	}
+	if len(s.report.Rows) == 0 && errors.Join(errs...) == nil {
+		return nil, errors.New("nothing matches -rows and -only")
+	}
+	s.report.printSummary(out)
+	return s.report, errors.Join(append(errs, s.report.failures(), s.report.save(opts.json), s.profiler.save())...)
+}
+
+// A series is all the runs of one invocation.
+type series struct {
+	*options
+	out      io.Writer
+	report   *report
+	profiler *profiler
+}
+
+func (s *series) playBackend(ctx context.Context, b backend) error {
+	rows := s.choose(b.rows())
+	if len(rows) == 0 {
+		return nil
+	}
+	description, err := b.start(ctx)
+	if err != nil {
+		return err
+	}
+	defer b.stop()
+	s.report.Backends = append(s.report.Backends, description)
+	fmt.Fprintf(s.out, "\n== %s\n", description)
+
+	for _, r := range rows {
+		result := s.playRow(ctx, r)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		result.print(s.out)
+		s.report.Rows = append(s.report.Rows, result)
+	}
+	return nil
+}
+
+// choose applies -rows, -only and -scale.
+func (s *series) choose(rows []row) (chosen []row) {
+	for _, r := range rows {
+		r.contenders = slices.DeleteFunc(r.contenders, func(c contender) bool { return !s.only.MatchString(c.name) })
+		r.messages = max(int(float64(r.messages)*s.scale), 1)
+		if s.rows.MatchString(r.name) && len(r.contenders) > 0 {
+			chosen = append(chosen, r)
+		}
+	}
+	return chosen
+}
+
+// playRow interleaves the contenders, and starts each round with the next one,
+// so that drift in the machine or the server falls on all alike.
+func (s *series) playRow(ctx context.Context, r row) *rowResult {
+	result := newRowResult(r)
+	for round := range s.rounds {
+		for turn := range r.contenders {
+			i := (round + turn) % len(r.contenders)
+			if standing := result.Standings[i]; standing.Failure == "" && ctx.Err() == nil {
+				standing.record(s.play(ctx, r, r.contenders[i]))
+			}
+		}
+	}
+	result.judge()
+	return result
+}

@@ -1,0 +1,195 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	barePrefetch = 1000
+	ackInterval  = time.Millisecond
+	retriesSpent = "retries" // a header
+)
+
+type bareSetting struct {
+	workers      int
+	retries      []time.Duration
+	writeThrough bool // suits a lone publisher, which has nobody to share a write with
+}
+
+func (s bareSetting) String() string {
+	switch {
+	case s.workers > 0:
+		return fmt.Sprintf("concurrency %d, prefetch %d, multiple acks", s.workers, barePrefetch)
+	case s.writeThrough:
+		return "confirms"
+	default:
+		return "pipelined confirms, joined writes"
+	}
+}
+
+// bareClient is amqp091-go driven by hand. It keeps the guarantee, but does not
+// reconnect, read returns or allow for a slow message.
+type bareClient struct {
+	bareSetting
+	queue   *rabbitQueue
+	cascade *cascade
+	out, in *amqp.Channel
+}
+
+func (b *broker) bare(s bareSetting) contender {
+	return b.contender(bare, "bare", s, func(_ context.Context, r *run, q *rabbitQueue) (client, error) {
+		var config amqp.Config
+		if !s.writeThrough {
+			config.Dial = dialJoining
+		}
+		publishing, consuming, err := b.dialPair(r, config)
+		if err != nil {
+			return nil, err
+		}
+		c := &bareClient{bareSetting: s, queue: q}
+		if c.out, err = publishing.Channel(); err != nil {
+			return nil, err
+		}
+		if c.in, err = consuming.Channel(); err != nil {
+			return nil, err
+		}
+		if err := errors.Join(c.out.Confirm(false), c.in.Qos(barePrefetch, 0, false), q.declare()); err != nil {
+			return nil, err
+		}
+		c.cascade, err = newCascade(r, q)
+		return c, err
+	})
+}
+
+func (c *bareClient) publish(ctx context.Context, msgs []message) (err error) {
+	confirms := make([]*amqp.DeferredConfirmation, len(msgs))
+	for i, msg := range msgs {
+		if confirms[i], err = c.send(c.queue.exchange, topic, msg, nil); err != nil {
+			return err
+		}
+	}
+	return confirmed(ctx, confirms...)
+}
+
+func (c *bareClient) publishAfter(ctx context.Context, delay time.Duration, msg message) error {
+	confirm, err := c.sendAfter(delay, msg, nil)
+	if err != nil {
+		return err
+	}
+	return confirmed(ctx, confirm)
+}
+
+func (c *bareClient) send(exchange, key string, msg message, headers amqp.Table) (*amqp.DeferredConfirmation, error) {
+	return c.out.PublishWithDeferredConfirm(exchange, key, false, false,
+		amqp.Publishing{MessageId: msg.id, Body: msg.payload, Headers: headers, DeliveryMode: amqp.Persistent})
+}
+
+func (c *bareClient) sendAfter(delay time.Duration, msg message, headers amqp.Table) (*amqp.DeferredConfirmation, error) {
+	exchange, key, err := c.cascade.route(delay)
+	if err != nil {
+		return nil, err
+	}
+	return c.send(exchange, key, msg, headers)
+}
+
+func confirmed(ctx context.Context, confirms ...*amqp.DeferredConfirmation) error {
+	for _, confirm := range confirms {
+		if stored, err := confirm.WaitContext(ctx); !stored {
+			return errors.Join(errors.New("the broker did not confirm a message"), err)
+		}
+	}
+	return nil
+}
+
+func (c *bareClient) consume(ctx context.Context, handle handler) (func() error, error) {
+	deliveries, err := c.in.Consume(c.queue.name, group, false, false, false, false, nil)
+	if err != nil {
+		return nil, err
+	}
+	acks := startAcker(c.in)
+	var workers errgroup.Group
+	for range c.workers {
+		workers.Go(func() error {
+			for d := range deliveries {
+				msg, tag := message{d.MessageId, d.Body}, d.DeliveryTag
+				if handle(msg) == nil {
+					acks.finish(tag)
+					continue
+				}
+				confirm, err := c.retry(msg, d.Headers)
+				if err != nil {
+					return err
+				}
+				workers.Go(func() error { // The original stays until its retry is stored.
+					err := confirmed(ctx, confirm)
+					if err == nil {
+						acks.finish(tag)
+					}
+					return err
+				})
+			}
+			return nil
+		})
+	}
+	return func() error {
+		return errors.Join(c.in.Cancel(group, false), workers.Wait(), acks.stop(), c.in.Close())
+	}, nil
+}
+
+// retry keeps to the last delay once the schedule is spent. No row lasts that long.
+func (c *bareClient) retry(msg message, headers amqp.Table) (*amqp.DeferredConfirmation, error) {
+	spent, _ := headers[retriesSpent].(int32)
+	return c.sendAfter(c.retries[min(int(spent), len(c.retries)-1)], msg, amqp.Table{retriesSpent: spent + 1})
+}
+
+// An acker sends one multiple ack, every ackInterval, for the deliveries that
+// have finished in order.
+type acker struct {
+	finished [4 * barePrefetch]atomic.Bool // a ring, by tag
+	stop     func() error                  // sends the last ack
+}
+
+func startAcker(ch *amqp.Channel) *acker {
+	a := &acker{}
+	stopping := make(chan struct{})
+	var loop errgroup.Group
+	loop.Go(func() error { return a.run(ch, stopping) })
+	a.stop = func() error {
+		close(stopping)
+		return loop.Wait()
+	}
+	return a
+}
+
+func (a *acker) slot(tag uint64) *atomic.Bool { return &a.finished[tag%uint64(len(a.finished))] }
+
+func (a *acker) finish(tag uint64) { a.slot(tag).Store(true) }
+
+func (a *acker) run(ch *amqp.Channel, stopping <-chan struct{}) error {
+	ticks := time.Tick(ackInterval)
+	var upTo uint64
+	for last := false; !last; {
+		select {
+		case <-ticks:
+		case <-stopping:
+			last = true
+		}
+		acked := upTo
+		for a.slot(upTo + 1).Swap(false) {
+			upTo++
+		}
+		if upTo > acked {
+			if err := ch.Ack(upTo, true); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package main
+
+import "context"
+
+// A backend is a place for messages to wait, with the rows that are measured on it.
+type backend interface {
+	// rows is called first, so that a backend with no chosen row never starts.
+	rows() []row
+	// start readies the server, and describes it for the report.
+	start(ctx context.Context) (description string, err error)
+	stop()
+}
+
+// A row is one comparison.
+type row struct {
+	name, title string
+	messages    int // at scale 1
+	payload     int // in bytes; zero means defaultPayload
+	work        workload
+	metric      metric // what the contenders are ranked by
+	contenders  []contender
+	targets     []target
+}
+
+// A role is the part that a contender plays in a row's ratios.
+type role string
+
+const (
+	subject role = "reprise"
+	peer    role = "best peer"
+	bare    role = "bare"
+	control role = "control" // Reprise again, spared the row's difficulty
+)
+
+// A contender is one library at one setting.
+type contender struct {
+	role          role
+	name, setting string
+	work          workload // replaces the row's, if set
+
+	// open connects to a fresh, empty queue. It leaves the undoing to r.atEnd.
+	open func(ctx context.Context, r *run) (client, queue, error)
+}
+
+// asControl returns the contender as the control of a row, doing other work.
+func (c contender) asControl(setting string, work workload) contender {
+	c.role, c.setting, c.work = control, setting, work
+	return c
+}
+
+// Every contender publishes to one topic, which one group takes.
+const (
+	topic = "order.placed"
+	group = "work"
+)
+
+// A client drives one library.
+type client interface {
+	// publish returns once the messages are stored. Many goroutines may call it
+	// at once. The caller keeps the slice.
+	publish(ctx context.Context, msgs []message) error
+	// consume returns once it has subscribed. Calling stop, once, sends the last
+	// acks and waits for the handlers.
+	consume(ctx context.Context, handle handler) (stop func() error, err error)
+}
+
+// A handler's error asks the client for a retry.
+type handler func(message) error
+
+// A queue is the backend's own view of a run's messages, so that no contender is
+// taken at its word.
+type queue interface {
+	// held counts the messages that wait for a consumer.
+	held(ctx context.Context) (int, error)
+	// settle returns once every ack has taken effect. It may stop the consumer
+	// to find out.
+	settle(ctx context.Context, stop func() error) error
+}
