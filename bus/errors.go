@@ -18,6 +18,8 @@ var (
 	ErrInvalid = errors.New("invalid")
 	// ErrUnknownGroup means that the group has never been declared.
 	ErrUnknownGroup = errors.New("no such group")
+	// ErrEmpty means that a consumer that pulls found no message ready.
+	ErrEmpty = errors.New("no message is ready")
 	// ErrNoFilter means that dead letters were to be replayed or deleted with a nil filter.
 	ErrNoFilter = errors.New("the filter is nil; use bus.All() to choose every dead letter")
 	// ErrBusy means that another operation holds the group's dead letters.

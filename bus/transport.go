@@ -17,7 +17,8 @@ type Publisher interface {
 	// through an outage until ctx ends.
 	//
 	// If a limit is broken, nothing is sent. If no group matches, the error is
-	// [ErrUnroutable]. A [*PublishError] says which messages failed. One that
+	// [ErrUnroutable], unless the transport has another [UnroutablePolicy].
+	// A [*PublishError] says which messages failed. One that
 	// failed because ctx ended may still arrive.
 	Publish(ctx context.Context, topic string, msgs ...*Message) error
 
@@ -65,6 +66,11 @@ type Transport interface {
 type Group struct {
 	Name     string
 	Patterns []string
+
+	// Temporary gives each transport that declares the group its own copy of every
+	// message, for as long as that transport is open. The dead letters are shared and
+	// stay, and a replay goes to every instance.
+	Temporary bool
 }
 
 // Check reports what is wrong with the group's name and patterns.
@@ -94,6 +100,10 @@ type ConsumeOptions struct {
 	// Concurrency is the most deliveries that will be worked on at once. The
 	// transport decides how far to fetch ahead of that.
 	Concurrency int
+
+	// Pull has the consumer fetch nothing ahead. Next then fails with [ErrEmpty]
+	// instead of waiting for a message, though it still waits through an outage.
+	Pull bool
 }
 
 // A Consumer hands over one group's deliveries. It fetches them in batches and
@@ -129,4 +139,19 @@ type Delivery interface {
 	DeadLetter(last Info)
 	// Release gives the message back unchanged.
 	Release()
+}
+
+// SuspectAfter is how many unexplained redeliveries make a [Suspect].
+const SuspectAfter = 3
+
+// A Suspect is a delivery that may be what keeps ending the process. Messages
+// fetched together come back together, so the router runs a suspect alone, on
+// trial, and blames it only for the trials that never ended.
+type Suspect interface {
+	Delivery
+
+	// BeginTrial durably records a trial, and returns how many earlier ones never ended.
+	BeginTrial(ctx context.Context) (crashes int, err error)
+	// EndTrial clears the message's record. The holder calls a verb first.
+	EndTrial(ctx context.Context) error
 }

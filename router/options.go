@@ -55,6 +55,12 @@ func Also(patterns ...string) RouteOption {
 	return func(rt *route) { rt.group.Patterns = append(rt.group.Patterns, patterns...) }
 }
 
+// Temporary gives each instance its own copy of every message, from when it
+// starts until its transport is closed. It suits caches and live views.
+func Temporary() RouteOption {
+	return func(rt *route) { rt.group.Temporary = true }
+}
+
 // Use adds middleware to this route alone, inside the router's. The first is
 // outermost.
 func Use(middleware ...bus.Middleware) RouteOption {

@@ -63,7 +63,10 @@ func (rt *route) guard(next bus.Handler) bus.Handler {
 					"group", rt.group.Name, "error", err, "stack", string(debug.Stack()))
 			}
 		}()
-		return next(ctx, msg)
+		if err = next(ctx, msg); err != nil {
+			_ = err.Error() // A nil pointer returned as an error panics here, rather than while it is settled.
+		}
+		return err
 	}
 }
 

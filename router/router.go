@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,6 +25,9 @@ type Router struct {
 	grace      time.Duration
 	strayGrace time.Duration
 	running    chan struct{}
+	dock       *dock
+	prepare    func() error // ends the wiring, once
+	ran        atomic.Bool
 
 	mu         sync.Mutex
 	started    bool
@@ -39,7 +43,9 @@ func New(transport bus.Transport, opts ...Option) *Router {
 		grace:      defaultGrace,
 		strayGrace: defaultStrayGrace,
 		running:    make(chan struct{}),
+		dock:       newDock(),
 	}
+	r.prepare = sync.OnceValue(r.compose)
 	for _, opt := range opts {
 		opt(r)
 	}
@@ -96,13 +102,13 @@ func (r *Router) Run(ctx context.Context) error {
 }
 
 func (r *Router) run(ctx context.Context) error {
-	if err := r.prepare(); err != nil {
-		return err
+	if r.ran.Swap(true) {
+		return errors.New("a router runs only once; make a new one")
 	}
-	consumers, err := r.connect(ctx)
+	consumers, err := r.connect(ctx, push)
 	if err != nil {
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // Being stopped while starting is still a clean stop.
+		if r.prepare() == nil && ctx.Err() != nil { // Being stopped while starting is still a clean stop.
+			return nil
 		}
 		return err
 	}
@@ -116,15 +122,12 @@ func (r *Router) run(ctx context.Context) error {
 	return routes.Wait()
 }
 
-// prepare ends the wiring, reports all its mistakes, and composes each route's chain.
-func (r *Router) prepare() error {
+// compose reports all the mistakes in the wiring, and builds each route's chain.
+func (r *Router) compose() error {
 	r.mu.Lock()
-	again := r.started
 	r.started = true
 	r.mu.Unlock()
 	switch {
-	case again:
-		return errors.New("a router runs only once; make a new one")
 	case r.transport == nil:
 		return errors.New("the router has no transport")
 	case len(r.routes) == 0:
@@ -151,7 +154,10 @@ func (r *Router) prepare() error {
 
 // connect declares every group before it consumes any, so that a conflict on
 // the broker stops the start with nothing fetched.
-func (r *Router) connect(ctx context.Context) (map[*route]bus.Consumer, error) {
+func (r *Router) connect(ctx context.Context, how fetching) (map[*route]bus.Consumer, error) {
+	if err := r.prepare(); err != nil {
+		return nil, err
+	}
 	err := r.eachRoute(func(rt *route) error { return r.transport.Declare(ctx, rt.group) })
 	if err != nil {
 		return nil, err
@@ -162,7 +168,7 @@ func (r *Router) connect(ctx context.Context) (map[*route]bus.Consumer, error) {
 		if rt.declareOnly {
 			return nil
 		}
-		consumer, err := rt.consume(ctx)
+		consumer, err := rt.consume(ctx, how)
 		if err == nil {
 			mu.Lock()
 			consumers[rt] = consumer

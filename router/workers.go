@@ -2,8 +2,8 @@ package router
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,26 +17,37 @@ const (
 	settleTime = 5 * time.Second
 )
 
-func (rt *route) consume(ctx context.Context) (bus.Consumer, error) {
-	return rt.router.transport.Consume(ctx, rt.group, bus.ConsumeOptions{Concurrency: rt.concurrency})
+func (rt *route) consume(ctx context.Context, how fetching) (bus.Consumer, error) {
+	return rt.router.transport.Consume(ctx, rt.group, bus.ConsumeOptions{Concurrency: rt.concurrency, Pull: how == pull})
 }
 
-// serve handles the consumer's deliveries until ctx ends, drains, and closes it.
+// serve handles the consumer's deliveries until ctx ends, and closes it.
 func (rt *route) serve(ctx context.Context, consumer bus.Consumer) error {
 	defer rt.hangUp(ctx, consumer)
+	if err := rt.work(ctx, consumer); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
 
-	c := &crew{route: rt, consumer: consumer}
+// work handles deliveries until ctx ends or the consumer fails or runs empty, and drains.
+func (rt *route) work(ctx context.Context, consumer bus.Consumer) error {
+	c := &crew{route: rt, consumer: consumer, gone: make(chan struct{})}
 	c.taking, c.stopTaking = context.WithCancelCause(ctx)
+	defer c.stopTaking(nil)
 	c.handling, c.stopHandling = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer c.stopHandling(bus.ErrShutdown)
 
 	c.hire()
-	<-c.taking.Done()
-	c.drain()
-	if ctx.Err() != nil {
-		return nil //nolint:nilerr // The end of ctx is the request to stop.
+	select {
+	case <-c.gone:
+	case <-c.taking.Done():
+		c.drain()
 	}
-	return fmt.Errorf("group %q: %w", rt.group.Name, context.Cause(c.taking))
+	if err := context.Cause(c.taking); err != nil {
+		return fmt.Errorf("group %q: %w", rt.group.Name, err)
+	}
+	return nil
 }
 
 func (rt *route) hangUp(ctx context.Context, consumer bus.Consumer) {
@@ -57,8 +68,8 @@ type crew struct {
 	taking, handling         context.Context // the second outlives the first by the grace period
 	stopTaking, stopHandling context.CancelCauseFunc
 
-	workers    sync.WaitGroup
 	size, idle atomic.Int32
+	gone       chan struct{} // closed by the last worker to leave
 }
 
 // hire adds a worker if the concurrency allows one more.
@@ -66,53 +77,65 @@ func (c *crew) hire() {
 	for size := c.size.Load(); int(size) < c.concurrency; size = c.size.Load() {
 		if c.size.CompareAndSwap(size, size+1) {
 			c.idle.Add(1)
-			c.workers.Go(c.work)
+			go c.labour()
 			return
 		}
 	}
 }
 
-func (c *crew) work() {
+func (c *crew) labour() {
 	var held bus.Delivery
 	defer func() {
 		if held != nil { // The handler called runtime.Goexit, as t.Fatal does.
 			c.deadLetter(c.handling, held, held.Info(), errGoexit)
-			c.size.Add(-1)
-			c.hire()
+			c.idle.Add(1)
+			go c.labour()
+			return
+		}
+		c.idle.Add(-1)
+		if c.size.Add(-1) == 0 {
+			close(c.gone)
 		}
 	}()
 	for c.taking.Err() == nil {
 		delivery, err := c.consumer.Next(c.taking)
 		if err != nil {
-			c.stopTaking(err)
+			if !errors.Is(err, bus.ErrEmpty) {
+				c.stopTaking(err)
+			}
 			return
 		}
 		if c.idle.Add(-1) == 0 {
 			c.hire()
 		}
 		held = delivery
-		c.deliver(c.handling, delivery)
+		c.handle(delivery)
 		held = nil
 		c.idle.Add(1)
 	}
 }
 
+func (c *crew) handle(d bus.Delivery) {
+	if suspect, ok := d.(bus.Suspect); ok {
+		c.try(c.taking, c.handling, suspect)
+		return
+	}
+	c.router.dock.enter()
+	defer c.router.dock.leave()
+	c.deliver(c.handling, d)
+}
+
 // drain waits for the workers. Past the grace period it cancels their handlers,
 // and soon after it stops waiting: closing the consumer releases what they hold.
 func (c *crew) drain() {
-	done := make(chan struct{})
-	go func() {
-		c.workers.Wait()
-		close(done)
-	}()
 	select {
-	case <-done:
+	case <-c.gone:
 		return
 	case <-time.After(c.router.grace):
 		c.stopHandling(bus.ErrShutdown)
 	}
 	select {
-	case <-done:
+	case <-c.gone:
 	case <-time.After(unwindTime):
 		c.router.logger.Warn("reprise: a handler ignored its cancelled context; its message will come again", "group", c.group.Name)
 	}

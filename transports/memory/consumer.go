@@ -13,6 +13,7 @@ import (
 type consumer struct {
 	transport *Transport
 	group     *group
+	pulls     bool
 	life      context.Context // ends with Close, the transport's or its own
 	cancel    context.CancelFunc
 
@@ -20,15 +21,15 @@ type consumer struct {
 	held delivery // the sentinel of a ring, oldest first
 }
 
-func newConsumer(t *Transport, g *group) *consumer {
-	c := &consumer{transport: t, group: g}
+func newConsumer(t *Transport, g *group, pulls bool) *consumer {
+	c := &consumer{transport: t, group: g, pulls: pulls}
 	c.life, c.cancel = context.WithCancel(t.life)
 	c.held.prev, c.held.next = &c.held, &c.held
 	return c
 }
 
 func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
-	e, err := c.group.ready.Pop(ctx, c.life.Done())
+	e, err := c.take(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +45,13 @@ func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
 	d.prev, d.next = c.held.prev, &c.held
 	d.prev.next, d.next.prev = d, d
 	return d, nil
+}
+
+func (c *consumer) take(ctx context.Context) (*entry, error) {
+	if c.pulls && c.life.Err() == nil {
+		return c.group.ready.TryPop()
+	}
+	return c.group.ready.Pop(ctx, c.life.Done())
 }
 
 func (c *consumer) Close(context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,11 +26,25 @@ const maxRoutes = 1 << 16
 
 func init() {
 	bus.Register("memory", func(_ context.Context, url string) (bus.Transport, error) {
-		if url != "memory://" {
-			return nil, errors.New("memory: the URL takes no host, path or settings; use memory://")
+		if url == "memory://" {
+			return New(), nil
 		}
-		return New(), nil
+		name, ok := strings.CutPrefix(url, "memory://?unroutable=")
+		var policy bus.UnroutablePolicy
+		if !ok || policy.UnmarshalText([]byte(name)) != nil {
+			return nil, errors.New("memory: the URL is memory://, and its one setting is ?unroutable=error, park or drop")
+		}
+		return New(Unroutable(policy)), nil
 	})
+}
+
+// An Option configures a transport.
+type Option func(*Transport)
+
+// Unroutable says what becomes of a published message that no group takes. The
+// default is an error.
+func Unroutable(policy bus.UnroutablePolicy) Option {
+	return func(t *Transport) { t.unroutable = policy }
 }
 
 // Transport is the in-memory [bus.Transport].
@@ -39,6 +54,8 @@ type Transport struct {
 	delayed *timetable
 	parked  *shelf
 
+	unroutable bus.UnroutablePolicy
+
 	mu     sync.Mutex
 	groups map[string]*group
 	routes map[string][]*group // by topic; emptied when a pattern is added
@@ -47,9 +64,9 @@ type Transport struct {
 var _ bus.Transport = (*Transport)(nil)
 
 // New returns an empty transport.
-func New() *Transport {
+func New(opts ...Option) *Transport {
 	life, cancel := context.WithCancel(context.Background())
-	return &Transport{
+	t := &Transport{
 		life:    life,
 		cancel:  cancel,
 		delayed: &timetable{},
@@ -57,6 +74,10 @@ func New() *Transport {
 		groups:  map[string]*group{},
 		routes:  map[string][]*group{},
 	}
+	for _, opt := range opts {
+		opt(t)
+	}
+	return t
 }
 
 // Publish implements [bus.Publisher].
@@ -65,11 +86,15 @@ func (t *Transport) Publish(ctx context.Context, topic string, msgs ...*bus.Mess
 		return err
 	}
 	groups := t.route(topic)
-	if len(groups) == 0 {
+	if len(groups) == 0 && t.unroutable == bus.RefuseUnroutable {
 		return bus.NewPublishError(topic, len(msgs), bus.ErrUnroutable)
 	}
 	for _, msg := range msgs {
-		fanOut(groups, store(topic, msg))
+		if len(groups) > 0 {
+			fanOut(groups, store(topic, msg))
+		} else if t.unroutable == bus.ParkUnroutable {
+			t.park(store(topic, msg))
+		}
 	}
 	return nil
 }
@@ -148,12 +173,12 @@ func (t *Transport) declare(ctx context.Context, spec bus.Group) (*group, error)
 }
 
 // Consume implements [bus.Transport].
-func (t *Transport) Consume(ctx context.Context, spec bus.Group, _ bus.ConsumeOptions) (bus.Consumer, error) {
+func (t *Transport) Consume(ctx context.Context, spec bus.Group, opts bus.ConsumeOptions) (bus.Consumer, error) {
 	g, err := t.declare(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	return newConsumer(t, g), nil
+	return newConsumer(t, g, opts.Pull), nil
 }
 
 // Close implements [bus.Transport]. Everything that the transport held is gone.

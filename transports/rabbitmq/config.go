@@ -8,6 +8,8 @@ import (
 	"regexp"
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
+
+	"github.com/reprisebus/reprise/bus"
 )
 
 const defaultNamespace = "reprise"
@@ -25,6 +27,18 @@ type Config struct {
 	// Marshaler is the wire format. The default is watermill-amqp's
 	// DefaultMarshaler: metadata as headers, and persistent messages.
 	Marshaler wamqp.Marshaler
+
+	// Unroutable says what becomes of a published message that no queue takes. The
+	// default is an error. In the URL: unroutable=error, park or drop.
+	Unroutable bus.UnroutablePolicy
+
+	// Groups fits groups, by name, to exchanges and queues of your own.
+	Groups map[string]GroupConfig
+
+	// NoDeclare is for a login that may declare nothing. The topology must have been
+	// made with [Transport.Prepare] or [Definitions]. A retry whose delay needs a
+	// tier that is not there becomes a dead letter. In the URL: declare=false.
+	NoDeclare bool
 
 	// MaxPayload is the broker's max_message_size, which AMQP does not reveal. The
 	// default is the broker's own: 16 MiB since RabbitMQ 4.0 and 128 MiB before. A

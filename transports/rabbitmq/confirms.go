@@ -28,9 +28,15 @@ var ErrRefused = errors.New("the broker refused the message; a queue may be full
 // errLaneClosed is the fate of a parcel whose channel closed before its confirm.
 var errLaneClosed = errors.New("the channel closed before the broker confirmed the message")
 
+// An address is where a parcel goes.
+type address struct {
+	exchange, key string
+	declare       func(*amqp.Channel) error // creates the exchange, if that is the user's
+}
+
 // A parcel is one message on its way to the broker.
 type parcel struct {
-	exchange, key string
+	address
 	amqp.Publishing
 
 	confirm *amqp.DeferredConfirmation

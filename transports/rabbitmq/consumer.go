@@ -18,8 +18,9 @@ import (
 // A consumer is one instance of a group. It runs one session after another.
 type consumer struct {
 	transport *Transport
-	group     bus.Group
-	queue     string
+	source    *source
+	givenBack *atomic.Int64
+	pulls     chan chan pulled // nil unless it pulls
 	pace      *window.Pace
 
 	buffer  *ready.Queue[*delivery]
@@ -41,17 +42,21 @@ func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.Consu
 		return nil, err
 	}
 	defer t.calls.leave()
-	if err := group.Check(); err != nil {
-		return nil, err
+	src, err := newSource(t.layout, t.config, group, t.instance)
+	if err != nil {
+		return nil, fmt.Errorf("rabbitmq: group %q: %w", group.Name, err)
 	}
 	c := &consumer{
 		transport: t,
-		group:     group,
-		queue:     t.layout.queue(group.Name),
+		source:    src,
+		givenBack: t.givenBackBy(group.Name),
 		pace:      window.NewPace(opts.Concurrency),
 		buffer:    ready.New[*delivery](),
 		hungry:    make(chan struct{}, 1),
 		finished:  make(chan struct{}),
+	}
+	if opts.Pull {
+		c.pulls = make(chan chan pulled)
 	}
 	c.closing, c.shut = context.WithCancel(t.closing)
 	c.life, c.end = context.WithCancel(t.life)
@@ -89,7 +94,7 @@ func (c *consumer) run(s *session) {
 			link := c.transport.consuming
 			c.transport.events.raise(Event{
 				Kind: ConsumerInterrupted, Endpoint: link.endpoint(), Connection: link.role,
-				Group: c.group.Name, Failures: failures, Err: err,
+				Group: c.source.Name, Failures: failures, Err: err,
 			})
 		}
 		return c.closing.Err() != nil
@@ -114,16 +119,26 @@ func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
 	c.waiting.Add(1)
 	defer c.waiting.Add(-1)
 	for c.closing.Err() == nil {
-		poke(c.hungry)
-		d, err := c.buffer.Pop(ctx, c.closing.Done())
-		if err != nil {
+		d, err := c.take(ctx)
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if d.session.live.Err() == nil && d.open() { // Otherwise the broker has it back, or it is a dead letter.
+		case d.lost() || !d.open():
+		case d.suspicious():
+			return newSuspect(d), nil
+		default:
 			return d, nil
 		}
 	}
 	return nil, bus.ErrClosed
+}
+
+func (c *consumer) take(ctx context.Context) (*delivery, error) {
+	if c.pulls != nil {
+		return c.pull(ctx)
+	}
+	poke(c.hungry)
+	return c.buffer.Pop(ctx, c.closing.Done())
 }
 
 func (c *consumer) Close(ctx context.Context) (err error) {
@@ -133,7 +148,7 @@ func (c *consumer) Close(ctx context.Context) (err error) {
 		storeErr := wait(ctx, c.storing.stop())
 		c.end()
 		if err = cmp.Or(storeErr, wait(ctx, c.finished)); err != nil {
-			err = fmt.Errorf("rabbitmq: close the consumer of group %q: %w", c.group.Name, err)
+			err = fmt.Errorf("rabbitmq: close the consumer of group %q: %w", c.source.Name, err)
 		}
 	})
 	return err

@@ -199,6 +199,10 @@ func (t *Transport) describe(group string, r *received) bus.DeadLetter {
 		info.Attempt = max(info.Attempt-1, 0) // The one that it was waiting for never began.
 		info.History = append(info.History, bus.Failure{Attempt: info.Attempt, At: info.Due, Error: cause.Error()})
 	}
-	msg, _ := r.message(t.config.Marshaler) // One that the marshaler rejects is shown raw.
+	marshaler := t.config.Marshaler
+	if topology := t.config.Groups[info.Group].Topology; topology != nil {
+		marshaler = cmp.Or(topology.Marshaler, marshaler)
+	}
+	msg, _ := r.message(marshaler) // One that the marshaler rejects is shown raw.
 	return bus.NewDeadLetter(msg, info)
 }

@@ -37,20 +37,30 @@ func (d *delivery) open() bool {
 	// counts only if it names this group or has just left the cascade.
 	info, sealed := d.readEnvelope()
 	scheduled := d.Exchange == t.layout.scheduled || strings.HasPrefix(d.Exchange, t.layout.entry+".")
-	if sealed && (info.Group == c.group.Name || info.Group == "" && scheduled) {
+	if sealed && (info.Group == c.source.Name || info.Group == "" && scheduled) {
 		d.unseal(t.layout, info)
 	} else {
-		info = bus.Info{Topic: d.RoutingKey, Attempt: 1}
+		info = bus.Info{Topic: c.source.topicOf(&d.Delivery), Attempt: 1}
 	}
-	info.Group, info.Native = c.group.Name, &d.received
+	info.Group, info.Native = c.source.Name, &d.received
 	d.info = info
 
 	var err error
-	if d.msg, err = d.message(t.config.Marshaler); err != nil {
+	if d.msg, err = d.message(c.source.marshaler); err != nil {
 		d.DeadLetter(d.blame(info, fmt.Errorf("the marshaler rejected the message: %w", err)))
 	}
 	return err == nil
 }
+
+// tenure ends when the broker takes the message back, which without acks it never does.
+func (d *delivery) tenure() context.Context {
+	if c := d.session.consumer; c.source.NoAck {
+		return c.life
+	}
+	return d.session.live
+}
+
+func (d *delivery) lost() bool { return d.tenure().Err() != nil }
 
 func (d *delivery) Message() *bus.Message { return d.msg }
 func (d *delivery) Info() bus.Info        { return d.info }
@@ -97,11 +107,12 @@ func (d *delivery) replace(successor string, store func(context.Context) error) 
 			return
 		}
 		defer c.transport.tasks.leave()
-		err := store(s.live)
-		if err != nil && s.live.Err() == nil && !errors.Is(err, bus.ErrClosed) {
+		ctx := d.tenure()
+		err := store(ctx)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, bus.ErrClosed) {
 			c.transport.config.Logger.Warn("reprise: rabbitmq: could not store a "+successor+"; holding the message and trying again",
-				"group", c.group.Name, "topic", d.info.Topic, "error", err)
-			err = backoff.Retry(func() error { return store(s.live) }, pacing(c.closing))
+				"group", c.source.Name, "topic", d.info.Topic, "error", err)
+			err = backoff.Retry(func() error { return store(ctx) }, pacing(c.closing))
 		}
 		if err == nil {
 			s.ledger.settle(d.slot, toAck)
@@ -113,11 +124,15 @@ func (d *delivery) storeRetry(ctx context.Context, delay time.Duration, next bus
 	c := d.session.consumer
 	t := c.transport
 	p, tiers := d.successor(t.layout, next), cascade(delay)
-	t.aim(p, tiers, toGroup, c.queue)
+	t.aim(p, tiers, toGroup, c.source.key)
 	if size := frameSize(&p.Publishing); size+deathRoom > t.frameLimit {
 		return d.storeDeadLetter(ctx, d.blame(d.info, fmt.Errorf("headers of %d bytes leave no room for a retry; after: %s", size, lastError(next))))
 	}
-	return d.store(ctx, p, tiers...)
+	err := d.store(ctx, p, tiers...)
+	if t.config.NoDeclare && len(tiers) > 0 && errors.Is(p.err, bus.ErrUnroutable) {
+		return d.storeDeadLetter(ctx, d.blame(d.info, fmt.Errorf("%w; after: %s", errNoTier(delay), lastError(next))))
+	}
+	return err
 }
 
 func (d *delivery) storeDeadLetter(ctx context.Context, last bus.Info) error {
@@ -132,7 +147,7 @@ func (d *delivery) storeDeadLetter(ctx context.Context, last bus.Info) error {
 	if frameSize(&p.Publishing) > t.frameLimit {
 		p.Headers = usersHeaders(p.Headers, 0)
 	}
-	p.exchange, p.key = t.layout.direct, t.layout.deadQueue(c.group.Name)
+	p.exchange, p.key = t.layout.direct, t.layout.deadQueue(c.source.Name)
 	return d.store(ctx, p)
 }
 
@@ -141,7 +156,7 @@ func (d *delivery) store(ctx context.Context, p *parcel, tiers ...tier) error {
 	c := d.session.consumer
 	c.transport.sender.send(ctx, []*parcel{p}, tiers...)
 	if errors.Is(p.err, bus.ErrUnroutable) {
-		return errors.Join(fmt.Errorf("exchange %q has no queue for it", p.exchange), c.transport.topology.declareGroup(ctx, c.group))
+		return errors.Join(fmt.Errorf("exchange %q has no queue for it", p.exchange), c.transport.topology.declareGroup(ctx, c.source))
 	}
 	return p.err
 }

@@ -23,7 +23,7 @@ type connection struct {
 
 // dial connects to one node.
 func (t *Transport) dial(ctx context.Context, node, role string) (*connection, error) {
-	a := t.address
+	a := t.broker
 	ctx, cancel := context.WithTimeout(ctx, a.dialTimeout)
 	defer cancel()
 

@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -110,24 +111,49 @@ func (l layout) tierPlan(t tier) plan {
 	return p
 }
 
-// groupPlan is a group's queue, its dead letters, and the ways into both.
-func (l layout) groupPlan(g bus.Group) plan {
-	work, dead := l.queue(g.Name), l.deadQueue(g.Name)
+// groupPlan is the queue that takes a group's retries under key, its dead letters,
+// and the ways into both. Replays come under the group's own name, so that each
+// instance of a temporary group gets them.
+func (l layout) groupPlan(group string, home queue, key string) plan {
+	dead := l.deadQueue(group)
 	p := plan{
-		queues: []queue{{work, quorum(nil)}, {dead, quorum(nil)}},
-		bindings: []binding{
-			{from: l.direct, queue: dead, key: dead},
-			{from: l.direct, queue: work, key: work},
-			{from: l.returning, queue: work, key: work},
-		},
+		queues:   []queue{home, {dead, quorum(nil)}},
+		bindings: []binding{{from: l.direct, queue: dead, key: dead}},
 	}
-	for _, pattern := range g.Patterns {
+	for _, key := range slices.Compact([]string{key, l.queue(group)}) {
 		p.bindings = append(p.bindings,
-			binding{from: l.scheduled, queue: work, key: pattern},
-			binding{from: l.topics, queue: work, key: pattern},
+			binding{from: l.direct, queue: home.name, key: key},
+			binding{from: l.returning, queue: home.name, key: key},
 		)
 	}
 	return p
+}
+
+// topicBindings lead published messages to work, and scheduled ones to home.
+func (l layout) topicBindings(patterns []string, work, home string) (bindings []binding) {
+	for _, pattern := range patterns {
+		bindings = append(bindings,
+			binding{from: l.scheduled, queue: home, key: pattern},
+			binding{from: l.topics, queue: work, key: pattern},
+		)
+	}
+	return bindings
+}
+
+// lockPlan is the queue whose one consumer may scan a group's dead letters.
+func (l layout) lockPlan(group string) plan {
+	return plan{queues: []queue{{l.deadQueue(group) + ".lock", amqp.Table{"x-queue-type": "classic"}}}}
+}
+
+func (l layout) trialsQueue(group string) string { return l.queue(group) + ".trials" }
+
+// trialsPlan is the queue of notes on messages that may be crashing the process.
+func (l layout) trialsPlan(group string) plan {
+	name := l.trialsQueue(group)
+	return plan{
+		queues:   []queue{{name, quorum(amqp.Table{"x-message-ttl": noteLife.Milliseconds()})}},
+		bindings: []binding{{from: l.direct, queue: name, key: name}},
+	}
 }
 
 // quorum adds the arguments that all our queues have to args, which may be nil.

@@ -81,8 +81,8 @@ func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *conn
 		failures = 1 // the loss itself
 	}
 	err = backoff.Retry(func() error {
-		for range t.address.nodes {
-			node := t.address.nodes[l.node]
+		for range t.broker.nodes {
+			node := t.broker.nodes[l.node]
 			if conn, err = t.dial(ctx, node, l.role); err == nil {
 				l.set(conn, nil)
 				return nil
@@ -90,15 +90,15 @@ func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *conn
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			endpoint := t.address.endpoint(node)
-			failure := fmt.Errorf("connect to %s as %q: %w", endpoint, t.address.user, err)
+			endpoint := t.broker.endpoint(node)
+			failure := fmt.Errorf("connect to %s as %q: %w", endpoint, t.broker.user, err)
 			if giveUp(err) {
 				return backoff.Permanent(failure)
 			}
 			failures++
 			l.set(nil, failure)
 			t.events.raise(Event{Kind: ConnectFailed, Endpoint: endpoint, Connection: l.role, Failures: failures, Err: err})
-			l.node = (l.node + 1) % len(t.address.nodes)
+			l.node = (l.node + 1) % len(t.broker.nodes)
 		}
 		return err
 	}, pacing(ctx))
@@ -232,5 +232,5 @@ func (l *link) endpoint() string {
 	if conn, _ := l.current(); conn != nil {
 		return conn.endpoint
 	}
-	return l.transport.address.endpoint(l.transport.address.nodes[0])
+	return l.transport.broker.endpoint(l.transport.broker.nodes[0])
 }

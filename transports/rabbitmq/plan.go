@@ -3,6 +3,8 @@ package rabbitmq
 import (
 	"cmp"
 	"fmt"
+	"reflect"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -69,4 +71,32 @@ func (p plan) findExchanges(ch *amqp.Channel) error {
 		}
 	}
 	return nil
+}
+
+// findQueues fails with NOT_FOUND if one of the queues is missing.
+func findQueues(ch *amqp.Channel, names ...string) error {
+	for _, name := range names {
+		if _, err := ch.QueueDeclarePassive(name, true, false, false, false, nil); err != nil {
+			return fmt.Errorf("find queue %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// add appends what the other plans have and p lacks.
+func (p *plan) add(others ...plan) {
+	for _, other := range others {
+		p.exchanges = union(p.exchanges, other.exchanges)
+		p.queues = union(p.queues, other.queues)
+		p.bindings = union(p.bindings, other.bindings)
+	}
+}
+
+func union[T any](have, more []T) []T {
+	for _, item := range more {
+		if !slices.ContainsFunc(have, func(other T) bool { return reflect.DeepEqual(item, other) }) {
+			have = append(have, item)
+		}
+	}
+	return have
 }

@@ -9,6 +9,7 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,8 +40,9 @@ func init() {
 // Transport is the [bus.Transport] for RabbitMQ.
 type Transport struct {
 	config     Config
-	address    *address
+	broker     *broker
 	layout     layout
+	instance   string // names this transport's temporary queues
 	frameLimit int
 	maxPayload atomic.Int64
 
@@ -59,6 +61,7 @@ type Transport struct {
 
 	mu        sync.Mutex
 	consumers map[*consumer]bool
+	givenBack map[string]*atomic.Int64 // by group: how often its consumers have let their messages go
 }
 
 var _ bus.Transport = (*Transport)(nil)
@@ -73,8 +76,10 @@ func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 	}
 	t := &Transport{
 		config:    cfg,
-		address:   addr,
+		broker:    addr,
 		layout:    newLayout(cfg.Namespace),
+		instance:  strings.ToLower(rand.Text()[:12]),
+		givenBack: map[string]*atomic.Int64{},
 		events:    newEvents(cfg),
 		calls:     &tasks{},
 		tasks:     &tasks{},
@@ -83,7 +88,7 @@ func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 	t.life, t.end = context.WithCancel(context.Background())
 	t.closing, t.shut = context.WithCancel(t.life)
 	t.publishing, t.consuming = newLink(t, "publishing"), newLink(t, "consuming")
-	t.topology, t.sender = newTopology(t.layout, t.consuming), newSender(t, t.publishing)
+	t.topology, t.sender = newTopology(t.layout, t.consuming, cfg.NoDeclare), newSender(t, t.publishing)
 	go t.events.deliver(t.life) // Close does not wait for it, since the hook may call Close.
 
 	if err := t.connect(ctx); err != nil {
@@ -123,10 +128,14 @@ func (t *Transport) String() string { return t.publishing.endpoint() }
 
 // Declare implements [bus.Transport].
 func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
-	if err := cmp.Or(t.usable(ctx), group.Check()); err != nil {
+	if err := t.usable(ctx); err != nil {
 		return err
 	}
-	if err := t.topology.declareGroup(ctx, group); err != nil {
+	s, err := newSource(t.layout, t.config, group, t.instance)
+	if err == nil {
+		err = t.topology.declareGroup(ctx, s)
+	}
+	if err != nil {
 		return fmt.Errorf("rabbitmq: group %q: %w", group.Name, err)
 	}
 	return nil
@@ -153,6 +162,7 @@ func (t *Transport) Close(ctx context.Context) (err error) {
 		_ = wait(ctx, callsDone) // Those cut short report it themselves.
 		closers.Wait()
 		err = errors.Join(errs...)
+		t.topology.deleteTemporary(ctx)
 
 		closers.Go(func() { t.publishing.hangUp(ctx) })
 		t.consuming.hangUp(ctx)
@@ -193,4 +203,13 @@ func (t *Transport) disown(c *consumer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.consumers, c)
+}
+
+func (t *Transport) givenBackBy(group string) *atomic.Int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.givenBack[group] == nil {
+		t.givenBack[group] = new(atomic.Int64)
+	}
+	return t.givenBack[group]
 }

@@ -31,9 +31,10 @@ const (
 // unacknowledged, and at the end hands back those that were not removed. Held
 // messages are invisible to others, so scans take turns through a lock.
 type scan struct {
-	transport *Transport
-	ch        *amqp.Channel
-	queue     string
+	transport   *Transport
+	ch          *amqp.Channel
+	queue       string
+	lastingLock bool
 
 	left     int // of those that were there at the start, how many are unread
 	read     int
@@ -74,15 +75,22 @@ func (s *scan) lock(ch *amqp.Channel, group string) error {
 		}
 		return err
 	}
-	name := s.queue + ".lock"
-	_, err := ch.QueueDeclare(name, true, true, false, false, amqp.Table{"x-queue-type": "classic"})
+	lock, mayDeclare := s.transport.layout.lockPlan(group).queues[0], !s.transport.config.NoDeclare
+	var err error
+	if mayDeclare && !s.lastingLock {
+		_, err = ch.QueueDeclare(lock.name, true, true, false, false, lock.args)
+	}
 	if err == nil {
-		_, err = ch.Consume(name, "", false, true, false, false, nil)
+		_, err = ch.Consume(lock.name, "", false, true, false, false, nil)
 	}
-	if code := replyCode(err); code == amqp.NotFound || code == amqp.AccessRefused && strings.Contains(err.Error(), "exclusive") {
-		return bus.ErrBusy // NOT_FOUND is the last holder's queue being deleted.
-	}
-	if err != nil {
+	switch code := replyCode(err); {
+	case code == amqp.PreconditionFailed && !s.lastingLock, code == amqp.NotFound && mayDeclare:
+		// Either Prepare made a lock that lasts, or the last holder's is being deleted.
+		s.lastingLock = code == amqp.PreconditionFailed
+		return bus.ErrBusy
+	case code == amqp.AccessRefused && strings.Contains(err.Error(), "in exclusive use"):
+		return bus.ErrBusy
+	case err != nil:
 		return err
 	}
 	// A holder that was killed loses the lock a moment before its messages come back.

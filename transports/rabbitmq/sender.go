@@ -59,7 +59,7 @@ func (s *sender) send(ctx context.Context, parcels []*parcel, tiers ...tier) {
 // try sends once, and returns the parcels that are worth sending again.
 func (s *sender) try(ctx context.Context, parcels []*parcel, tiers []tier, redeclared *bool) []*parcel {
 	t := s.transport
-	l, err := s.prepare(ctx, parcels[0].exchange, tiers)
+	l, err := s.prepare(ctx, parcels[0].address, tiers)
 	if err != nil {
 		failAll(parcels, err)
 		if interrupted(err) {
@@ -113,7 +113,8 @@ func payloadLimitIn(refusal error) (int, bool) {
 }
 
 // prepare declares what the parcels need, and returns the exchange's lane.
-func (s *sender) prepare(ctx context.Context, exchange string, tiers []tier) (*lane, error) {
+func (s *sender) prepare(ctx context.Context, to address, tiers []tier) (*lane, error) {
+	exchange := to.exchange
 	if err := s.transport.topology.ensure(ctx, tiers...); err != nil {
 		return nil, err
 	}
@@ -128,6 +129,11 @@ func (s *sender) prepare(ctx context.Context, exchange string, tiers []tier) (*l
 	}
 	if l := s.openLane(exchange); l != nil {
 		return l, nil
+	}
+	if to.declare != nil {
+		if err := s.transport.consuming.withChannel(ctx, to.declare); err != nil {
+			return nil, fmt.Errorf("declare exchange %q: %w", exchange, err)
+		}
 	}
 	ch, err := s.link.channel(ctx)
 	if err != nil {

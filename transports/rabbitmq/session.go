@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strconv"
 	"sync"
 	"time"
 
@@ -15,11 +14,6 @@ const (
 	// The window is reviewed soon after work begins, and then ever less often.
 	firstReview = 5 * time.Millisecond
 	lastReview  = 250 * time.Millisecond
-
-	// A message that has waited this long for a worker is given back, with all
-	// behind it. The smallest window is more patient: it is soon refilled anyway.
-	stallTime        = 2 * time.Second
-	patientStallTime = time.Minute
 )
 
 var errCancelled = errors.New("the broker cancelled the consumer; its queue was deleted or is unavailable")
@@ -35,18 +29,19 @@ type session struct {
 	closed    chan *amqp.Error
 	cancelled chan string
 	arrived   chan struct{}
+	flooded   chan struct{} // without acks, the broker heeds no window
 
 	// Only run, and openSession before it, use these.
 	window int      // zero while not subscribed
 	tags   []string // of the current subscriptions
 	serial int
-	pumps  sync.WaitGroup
+	pumps  *sync.WaitGroup // of the current subscriptions
 }
 
 // openSession declares the group, which may have been deleted, and subscribes.
 func (c *consumer) openSession(ctx context.Context) (*session, error) {
 	t := c.transport
-	if err := t.topology.declareGroup(ctx, c.group); err != nil {
+	if err := t.topology.declareGroup(ctx, c.source); err != nil {
 		return nil, err
 	}
 	ch, err := t.consuming.channel(ctx)
@@ -57,12 +52,17 @@ func (c *consumer) openSession(ctx context.Context) (*session, error) {
 		consumer:  c,
 		ch:        ch,
 		ledger:    newLedger(),
+		pumps:     &sync.WaitGroup{},
 		closed:    ch.NotifyClose(make(chan *amqp.Error, 1)),
 		cancelled: ch.NotifyCancel(make(chan string, 8)),
 		arrived:   make(chan struct{}, 1),
+		flooded:   make(chan struct{}, 1),
 	}
 	s.live, s.end = context.WithCancel(t.life)
 	return obtain(ctx, t.tasks, func() (*session, error) {
+		if c.pulls != nil {
+			return s, nil
+		}
 		c.pace.Reset()
 		err := s.subscribe(c.pace.Window())
 		if err != nil {
@@ -94,7 +94,10 @@ func (s *session) hangUp() {
 	_ = s.unsubscribe()
 	_ = s.ch.Close() // If either fails, the channel is closed already.
 	s.pumps.Wait()
-	s.consumer.buffer.Drain()
+	s.consumer.givenBack.Add(1)
+	if !s.consumer.source.NoAck { // Without acks, ours are the only copies.
+		s.consumer.buffer.Drain()
+	}
 }
 
 // followPace reviews the window for as long as there is work, and sleeps otherwise.
@@ -104,9 +107,10 @@ func (s *session) followPace(ctx context.Context) error {
 		var review <-chan time.Time
 		var arrived, hungry chan struct{}
 		switch {
+		case s.consumer.pulls != nil:
 		case s.window == 0:
 			hungry = s.consumer.hungry
-		case interval == lastReview && s.ledger.len() == 0:
+		case interval == lastReview && s.ledger.len()+s.consumer.buffer.Len() == 0:
 			arrived = s.arrived
 		default:
 			review = time.After(interval)
@@ -123,10 +127,17 @@ func (s *session) followPace(ctx context.Context) error {
 			return cmp.Or(<-s.closed, amqp.ErrClosed)
 		case reason := <-s.closed:
 			return cmp.Or(reason, amqp.ErrClosed)
+		case answer := <-s.consumer.pulls:
+			p := s.get()
+			answer <- p
+			err = p.err
+		case <-s.flooded:
+			err = s.unsubscribe()
+			poke(s.consumer.hungry)
 		case <-arrived:
 			interval = firstReview
 		case <-hungry:
-			if s.consumer.waiting.Load() > 0 {
+			if s.consumer.waiting.Load() > 0 && s.consumer.buffer.Len() < s.consumer.pace.Concurrency() {
 				err, interval = s.subscribe(s.consumer.pace.Window()), firstReview
 			}
 		case <-review:
@@ -135,73 +146,5 @@ func (s *session) followPace(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-	}
-}
-
-// review changes the window if it is far from what the handler's pace calls for.
-// A quorum queue applies a prefetch only to new subscriptions.
-func (s *session) review() error {
-	c := s.consumer
-	patience := stallTime
-	if s.window == c.pace.Concurrency() {
-		patience = patientStallTime
-	}
-	if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.arrived) > patience {
-		return s.stall()
-	}
-	want := c.pace.Window()
-	if 2*want < 3*s.window && 2*want > s.window {
-		return nil
-	}
-	if err := s.unsubscribe(); err != nil {
-		return err
-	}
-	return s.subscribe(want)
-}
-
-// stall gives back what is waiting, and takes no more until a worker is free.
-func (s *session) stall() error {
-	err := s.unsubscribe()
-	for _, d := range s.consumer.buffer.Drain() {
-		s.ledger.settle(d.slot, toRelease)
-	}
-	s.consumer.pace.Reset()
-	poke(s.consumer.hungry)
-	return err
-}
-
-func (s *session) subscribe(window int) error {
-	if err := s.ch.Qos(window, 0, false); err != nil {
-		return err
-	}
-	s.serial++
-	tag := "reprise-" + strconv.Itoa(s.serial)
-	deliveries, err := s.ch.Consume(s.consumer.queue, tag, false, false, false, false, nil)
-	if err != nil {
-		return err
-	}
-	s.window, s.tags = window, append(s.tags, tag)
-	s.pumps.Go(func() { s.pump(deliveries) })
-	return nil
-}
-
-// unsubscribe returns once all that the broker had sent is in the buffer.
-func (s *session) unsubscribe() error {
-	for _, tag := range s.tags {
-		if err := s.ch.Cancel(tag, false); err != nil {
-			return err
-		}
-	}
-	s.window, s.tags = 0, nil
-	s.pumps.Wait()
-	return nil
-}
-
-func (s *session) pump(deliveries <-chan amqp.Delivery) {
-	for raw := range deliveries {
-		d := &delivery{session: s, slot: s.ledger.add(raw.DeliveryTag), arrived: time.Now()}
-		d.Delivery = raw
-		s.consumer.buffer.Push(d)
-		poke(s.arrived)
 	}
 }

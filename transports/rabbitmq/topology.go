@@ -10,8 +10,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/reprisebus/reprise/bus"
 )
 
 // mendInterval paces the background repair, which takes one part at a time.
@@ -21,13 +19,14 @@ const mendInterval = time.Second
 type topology struct {
 	layout layout
 	link   *link
+	fixed  bool // it may declare nothing
 
 	epoch atomic.Uint64 // a part declared in an earlier epoch is in doubt
 	base  part
 	tiers [levels][10]part
 
 	mu     sync.Mutex
-	groups map[string]plan // all that this transport has declared, by name and patterns
+	groups map[string]*source // all that this transport has declared, by name and patterns
 }
 
 // A part is declared as a whole, by one goroutine at a time.
@@ -36,8 +35,8 @@ type part struct {
 	turn  chan struct{}
 }
 
-func newTopology(l layout, via *link) *topology {
-	tp := &topology{layout: l, link: via, groups: map[string]plan{}}
+func newTopology(l layout, via *link, fixed bool) *topology {
+	tp := &topology{layout: l, link: via, fixed: fixed, groups: map[string]*source{}}
 	tp.epoch.Store(1)
 	tp.base.turn = make(chan struct{}, 1)
 	for _, t := range allTiers() {
@@ -65,7 +64,7 @@ func (tp *topology) ensure(ctx context.Context, tiers ...tier) error {
 }
 
 func (tp *topology) once(ctx context.Context, p *part, declare func(context.Context) error) error {
-	if p.epoch.Load() == tp.epoch.Load() {
+	if tp.fixed || p.epoch.Load() == tp.epoch.Load() {
 		return nil
 	}
 	select {
@@ -93,7 +92,7 @@ func (tp *topology) declareBase(ctx context.Context) error {
 	if err := tp.link.withChannel(ctx, base.declare); err != nil || !missing {
 		return err
 	}
-	for _, group := range tp.groupPlans() {
+	for _, group := range tp.sources() {
 		if err := tp.rebind(ctx, group); err != nil {
 			return err
 		}
@@ -105,42 +104,63 @@ func (tp *topology) declareTier(ctx context.Context, t tier) error {
 	return tp.link.withChannel(ctx, tp.layout.tierPlan(t).declare)
 }
 
-func (tp *topology) declareGroup(ctx context.Context, g bus.Group) error {
-	if err := tp.ensure(ctx); err != nil {
-		return err
+func (tp *topology) declareGroup(ctx context.Context, s *source) error {
+	if tp.fixed {
+		return tp.link.withChannel(ctx, func(ch *amqp.Channel) error {
+			return findQueues(ch, append(s.queues(), tp.layout.deadQueue(s.Name))...)
+		})
 	}
-	p := tp.layout.groupPlan(g)
-	err := tp.link.withChannel(ctx, p.declare)
-	if replyCode(err) == amqp.NotFound {
+	declare := func() error {
+		if err := tp.ensure(ctx); err != nil {
+			return err
+		}
+		return tp.link.withChannel(ctx, s.declare)
+	}
+	err := declare()
+	if replyCode(err) == amqp.NotFound { // One of our exchanges may have gone.
 		tp.forget()
+		err = declare()
 	}
 	if err != nil {
 		return err
 	}
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
-	tp.groups[fmt.Sprint(g)] = p
+	tp.groups[fmt.Sprint(s.Group)] = s
 	return nil
 }
 
-// rebind restores a group's bindings but not its queues: a group whose queue
-// was deleted has been retired, unless a consumer declares it again.
-func (tp *topology) rebind(ctx context.Context, group plan) error {
-	if err := tp.link.withChannel(ctx, group.bind); replyCode(err) != amqp.NotFound {
+func (tp *topology) rebind(ctx context.Context, s *source) error {
+	if err := tp.link.withChannel(ctx, s.rebind); replyCode(err) != amqp.NotFound {
 		return err
 	}
 	return nil
 }
 
-func (tp *topology) groupPlans() []plan {
+func (tp *topology) sources() []*source {
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
 	return slices.Collect(maps.Values(tp.groups))
 }
 
+// deleteTemporary deletes this instance's own queues. They expire if it cannot.
+func (tp *topology) deleteTemporary(ctx context.Context) {
+	for _, s := range tp.sources() {
+		if s.Temporary {
+			_ = tp.link.withChannel(ctx, func(ch *amqp.Channel) error {
+				_, err := ch.QueueDelete(s.home, false, false, false)
+				return err
+			})
+		}
+	}
+}
+
 // mend goes round everything in use, until ctx ends. A sender notices a missing
 // first hop, but nobody is told about a later hop or a binding.
 func (tp *topology) mend(ctx context.Context, report func(error)) {
+	if tp.fixed {
+		return
+	}
 	ticker := time.NewTicker(mendInterval)
 	defer ticker.Stop()
 	for {
@@ -171,7 +191,7 @@ func (tp *topology) repairs(ctx context.Context) []func() error {
 			repairs = append(repairs, func() error { return tp.declareTier(ctx, t) })
 		}
 	}
-	for _, group := range tp.groupPlans() {
+	for _, group := range tp.sources() {
 		repairs = append(repairs, func() error { return tp.rebind(ctx, group) })
 	}
 	return repairs

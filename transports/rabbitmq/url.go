@@ -27,8 +27,8 @@ const (
 var errBadURL = errors.New("the URL is not of the form amqp[s]://user:password@host:port/vhost; " +
 	"percent-encode any of @ : / ? # % or a space in the user, password and vhost")
 
-// An address is everything needed to dial the broker.
-type address struct {
+// A broker is everything needed to dial one.
+type broker struct {
 	nodes       []string // host:port, tried in turn
 	vhost       string
 	user        string
@@ -39,7 +39,7 @@ type address struct {
 }
 
 // endpoint names a node in errors, logs and events.
-func (a *address) endpoint(node string) string {
+func (a *broker) endpoint(node string) string {
 	scheme := "amqp"
 	if a.tls != nil {
 		scheme = "amqps"
@@ -48,14 +48,14 @@ func (a *address) endpoint(node string) string {
 }
 
 // parseURL returns the broker's address, and applies the query's other settings to cfg.
-func parseURL(raw string, cfg *Config) (*address, error) {
+func parseURL(raw string, cfg *Config) (*broker, error) {
 	base, rawQuery, _ := strings.Cut(raw, "?")
 	uri, err := amqp.ParseURI(base)
 	query, queryErr := url.ParseQuery(rawQuery)
 	if err != nil || queryErr != nil || strayAt(raw) {
 		return nil, errBadURL
 	}
-	a := &address{
+	a := &broker{
 		nodes:       []string{net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))},
 		vhost:       uri.Vhost,
 		user:        uri.Username,
@@ -65,8 +65,14 @@ func parseURL(raw string, cfg *Config) (*address, error) {
 	}
 	var files tlsFiles
 	settings := map[string]func(value string) error{
-		"namespace":              text(&cfg.Namespace),
-		"connection_name":        text(&cfg.ConnectionName),
+		"namespace":       text(&cfg.Namespace),
+		"connection_name": text(&cfg.ConnectionName),
+		"unroutable":      func(value string) error { return cfg.Unroutable.UnmarshalText([]byte(value)) },
+		"declare": func(value string) error {
+			declare, err := strconv.ParseBool(value)
+			cfg.NoDeclare = !declare
+			return err
+		},
 		"max_payload":            positive(&cfg.MaxPayload, 1),
 		"heartbeat":              positive(&a.heartbeat, time.Second),
 		"connection_timeout":     positive(&a.dialTimeout, time.Millisecond),
@@ -122,7 +128,7 @@ func positive[N int | time.Duration](field *N, unit N) func(string) error {
 	}
 }
 
-func (a *address) addNode(node string) error {
+func (a *broker) addNode(node string) error {
 	if _, _, err := net.SplitHostPort(node); err != nil {
 		return fmt.Errorf("%q is not host:port", node)
 	}
@@ -130,7 +136,7 @@ func (a *address) addNode(node string) error {
 	return nil
 }
 
-func (a *address) setMechanism(name string) error {
+func (a *broker) setMechanism(name string) error {
 	switch strings.ToLower(name) {
 	case "plain":
 	case "external":

@@ -65,6 +65,16 @@ func (q *Queue[T]) Pop(ctx context.Context, closed <-chan struct{}) (item T, err
 	return item, err
 }
 
+// TryPop returns the first item, or fails with [bus.ErrEmpty].
+func (q *Queue[T]) TryPop() (item T, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.n == 0 {
+		return item, bus.ErrEmpty
+	}
+	return q.take(), nil
+}
+
 // Drain removes and returns all items.
 func (q *Queue[T]) Drain() []T {
 	q.mu.Lock()
