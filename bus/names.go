@@ -31,6 +31,8 @@ func CheckGroup(name string) error {
 	switch {
 	case name == "parked" || name == Parked:
 		return fmt.Errorf("%w group %q: that name is kept for parked messages", ErrInvalid, name)
+	case name == "amq": // Its dead letters would be in amq.dead, which RabbitMQ refuses.
+		return fmt.Errorf("%w group %q: that name is reserved", ErrInvalid, name)
 	case len(words) == 1:
 		return nil
 	case slices.Contains([]string{"amq", "reprise", "delay"}, first):

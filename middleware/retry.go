@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
@@ -84,6 +85,9 @@ func (r *retrier) decide(ctx context.Context, msg *bus.Message, err error) error
 	} else if !r.wantsRetry(err) {
 		ok = false
 	}
+	if tooLong := bus.CheckDelay(delay); ok && tooLong != nil {
+		err, ok = fmt.Errorf("%w; after: %w", tooLong, err), false
+	}
 	if !ok {
 		if r.onGiveUp != nil {
 			r.onGiveUp(ctx, msg, err)
@@ -111,7 +115,7 @@ func (r *retrier) quickly(next bus.Handler) bus.Handler {
 			fresh := msg.Copy()
 			fresh.Payload = bytes.Clone(msg.Payload)
 			err := next(ctx, fresh)
-			if !r.wantsRetry(err) {
+			if !r.wantsRetry(err) || ctx.Err() != nil {
 				return err
 			}
 			select {

@@ -39,13 +39,17 @@ func Quadratic(unit time.Duration, retries int) Schedule {
 }
 
 // FromBackOff follows a backoff policy. Retry n takes the nth delay of a fresh
-// policy, so a limit on the policy's elapsed time never applies.
+// policy, so time never elapses for it and its MaxElapsedTime is ignored. If you
+// wrap an exponential policy in another, set that field to zero yourself.
 func FromBackOff(newPolicy func() backoff.BackOff, retries int) Schedule {
 	return func(retry int) (delay time.Duration, ok bool) {
 		if retry < 1 || retry > retries {
 			return 0, false
 		}
 		policy := newPolicy()
+		if exponential, ok := policy.(*backoff.ExponentialBackOff); ok {
+			exponential.MaxElapsedTime = 0 // It would also stop at any one delay that long.
+		}
 		policy.Reset()
 		for range retry {
 			if delay = policy.NextBackOff(); delay == backoff.Stop {
