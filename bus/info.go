@@ -80,7 +80,20 @@ func InfoFrom(ctx context.Context) Info {
 
 // WithInfo returns a context in which [InfoFrom] finds info.
 func WithInfo(ctx context.Context, info Info) context.Context {
-	return context.WithValue(ctx, infoKey{}, &info)
+	return &infoContext{ctx, info}
+}
+
+// infoContext holds the Info in place, which saves an allocation for each delivery.
+type infoContext struct {
+	context.Context
+	info Info
 }
 
 type infoKey struct{}
+
+func (c *infoContext) Value(key any) any { //nolint:forbidigo // The signature is context.Context's.
+	if key == (infoKey{}) {
+		return &c.info
+	}
+	return c.Context.Value(key)
+}

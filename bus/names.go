@@ -11,6 +11,9 @@ import (
 // CheckTopic reports why topic is not a valid topic: words joined by dots, in
 // any script, without spaces, control characters, * or #.
 func CheckTopic(topic string) error {
+	if len(topic) <= MaxTopicBytes && plainWords(topic) {
+		return nil
+	}
 	return checkWords("topic", topic, MaxTopicBytes, false)
 }
 
@@ -41,6 +44,18 @@ func CheckGroup(name string) error {
 		return fmt.Errorf("%w group %q: names that end in %q are reserved", ErrInvalid, name, "."+last)
 	}
 	return nil
+}
+
+// plainWords is a quick test, for every publish, that passes the usual ASCII topics.
+func plainWords(name string) bool {
+	previous := byte('.')
+	for _, c := range []byte(name) {
+		if c <= '*' || c >= unicode.MaxASCII || c == '.' && previous == '.' {
+			return false
+		}
+		previous = c
+	}
+	return previous != '.'
 }
 
 func checkWords(kind, name string, limit int, wildcards bool) error {

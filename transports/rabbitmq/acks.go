@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -8,16 +9,19 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// ackSpacing is the least time between two rounds of acks. The first after a
-// quiet spell goes at once.
-const ackSpacing = time.Millisecond
+const (
+	// ackSpacing is the least time between two rounds of acks. The first after a
+	// quiet spell goes at once.
+	ackSpacing = time.Millisecond
+	// maxPasses is how many rounds finished messages may wait behind an unfinished one.
+	maxPasses = 25
+)
 
 // The states of a slot.
 const (
 	unsettled int32 = iota
 	toAck
 	toRelease
-	overdue // to be acked, and already passed over once
 )
 
 // A slot is the ledger's record of one delivery tag.
@@ -29,12 +33,14 @@ type slot struct {
 // A ledger turns the outcomes on one channel into few acks: one multiple ack for
 // all that have finished in order, and single ones for those behind a slow message.
 type ledger struct {
-	wake chan struct{}
+	wake  chan struct{}
+	slack atomic.Int64 // how many finished messages can wait without starving the workers
 
-	mu    sync.Mutex
-	slots []*slot          // those not yet answered, by rising tag
-	next  uint64           // the lowest tag not yet seen
-	early map[uint64]*slot // tags that arrived before a lower one, from another queue
+	mu     sync.Mutex
+	passes int              // rounds since the oldest slot was answered
+	slots  []*slot          // those not yet answered, by rising tag
+	next   uint64           // the lowest tag not yet seen
+	early  map[uint64]*slot // tags that arrived before a lower one, from another queue
 }
 
 func newLedger() *ledger {
@@ -81,30 +87,41 @@ type round struct {
 	single  []uint64
 }
 
-// collect takes the next round. A finished message behind an unfinished one is
-// passed over once, unless this is the last round, in the hope that the gap closes.
+// collect takes the next round. Finished messages behind an unfinished one wait a
+// little, unless this is the last round, since one ack costs the broker as much as
+// a multiple one.
 func (l *ledger) collect(last bool) (r round) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	kept := l.slots[:0]
+	kept, behind := l.slots[:0], 0
 	for _, s := range l.slots {
 		switch state := s.state.Load(); {
-		case state == unsettled:
-			kept = append(kept, s)
 		case state == toRelease:
 			r.release = append(r.release, s.tag)
-		case len(kept) == 0:
-			r.upTo = s.tag
-		case state == overdue || last:
-			r.single = append(r.single, s.tag)
+		case state == toAck && len(kept) == 0:
+			r.upTo, l.passes = s.tag, 0
 		default:
-			s.state.Store(overdue)
-			kept = append(kept, s)
-			poke(l.wake)
+			if kept = append(kept, s); state == toAck {
+				behind++
+			}
 		}
 	}
 	clear(l.slots[len(kept):])
 	l.slots = kept
+	if behind == 0 {
+		return r
+	}
+	if l.passes++; !last && l.passes <= maxPasses && behind <= int(l.slack.Load()) {
+		poke(l.wake)
+		return r
+	}
+	l.slots = slices.DeleteFunc(l.slots, func(s *slot) bool {
+		done := s.state.Load() == toAck
+		if done {
+			r.single = append(r.single, s.tag)
+		}
+		return done
+	})
 	return r
 }
 

@@ -11,12 +11,16 @@ import (
 
 func TestFinishedMessagesShareOneAckAndASlowOneHoldsNoneBack(t *testing.T) {
 	l := newLedger()
+	l.slack.Store(2)
 	for tag := uint64(1); tag <= 6; tag++ {
 		if s := l.add(tag); tag != 4 {
 			l.settle(s, toAck)
 		}
 	}
 	assert.Equal(t, round{upTo: 3}, l.collect(false))
+	for range maxPasses - 1 {
+		assert.Equal(t, round{}, l.collect(false))
+	}
 	assert.Equal(t, round{single: []uint64{5, 6}}, l.collect(false))
 	assert.Equal(t, 1, l.len())
 }
@@ -30,6 +34,7 @@ func TestTheBrokerHearsExactlyTheOutcomesThatWereGiven(t *testing.T) {
 			tags[i] = uint64(i + 1)
 		}
 		l, given, heard := newLedger(), map[uint64]int32{}, map[uint64]int32{}
+		l.slack.Store(rapid.Int64Range(0, 5).Draw(t, "slack"))
 		hear := func(tag uint64, outcome int32) {
 			require.NotContains(t, heard, tag, "answered twice")
 			require.Equal(t, given[tag], outcome, "tag %d", tag)

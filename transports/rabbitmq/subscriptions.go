@@ -74,6 +74,7 @@ func (s *session) subscribe(window int) error {
 	if err := s.ch.Qos(window, 0, false); err != nil {
 		return err
 	}
+	s.ledger.slack.Store(int64(window-s.consumer.pace.Concurrency()) * 3 / 4)
 	for _, queue := range src.queues() {
 		s.serial++
 		tag := "reprise-" + strconv.Itoa(s.serial)

@@ -64,6 +64,7 @@ func Run(t *testing.T, config Config) {
 		reflect.TypeFor[routing](),
 		reflect.TypeFor[publishing](),
 		reflect.TypeFor[deliveries](),
+		reflect.TypeFor[fetching](),
 		reflect.TypeFor[retries](),
 		reflect.TypeFor[scheduling](),
 		reflect.TypeFor[deadLetters](),
