@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/reprisebus/reprise/integration/ledger"
 	"github.com/reprisebus/reprise/integration/rig"
 )
 
@@ -21,6 +22,7 @@ var shared struct {
 }
 
 func TestMain(m *testing.M) {
+	ledger.ServeIfConsumer()
 	shared.nodes = map[string]*rig.Rabbit{}
 	code := m.Run()
 	for _, node := range shared.nodes {
