@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,16 +32,20 @@ func (rt *route) try(taking, ctx context.Context, s bus.Suspect) {
 	cancel()
 	if err != nil {
 		rt.router.logger.WarnContext(ctx, "reprise: cannot tell whether a message is crashing the process", "group", rt.group.Name, "error", err)
+	} else {
+		end := sync.OnceFunc(func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTime)
+			defer cancel()
+			_ = s.EndTrial(ctx) // A record left behind matters only if the message is suspected again.
+		})
+		defer end()
+		// The process may exit under a handler that outlasts the grace period, and that is no crash.
+		defer context.AfterFunc(ctx, end)()
 	}
 	if crashes >= maxCrashes {
 		rt.deadLetter(ctx, s, s.Info(), fmt.Errorf("the process died %d times while it was handling this message alone", crashes))
 	} else {
 		rt.deliver(ctx, s)
-	}
-	if err == nil {
-		recording, cancel = context.WithTimeout(context.WithoutCancel(ctx), settleTime)
-		defer cancel()
-		_ = s.EndTrial(recording) // A record left behind matters only if the message is suspected again.
 	}
 }
 

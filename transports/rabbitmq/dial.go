@@ -19,6 +19,7 @@ type connection struct {
 	*amqp.Connection
 	socket   *socket
 	endpoint string
+	blocked  chan amqp.Blocking // listens from before the first publish
 }
 
 // dial connects to one node.
@@ -63,7 +64,7 @@ func (t *Transport) dial(ctx context.Context, node, role string) (*connection, e
 		return nil, err
 	}
 	sock.silence.Store(int64(2 * client.Config.Heartbeat))
-	return &connection{client, sock, a.endpoint(node)}, nil
+	return &connection{client, sock, a.endpoint(node), client.NotifyBlocked(make(chan amqp.Blocking, 16))}, nil
 }
 
 // frankAuth asks the broker to say so when it refuses a login. Otherwise it hangs

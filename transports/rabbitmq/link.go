@@ -26,12 +26,14 @@ type link struct {
 
 	mu      sync.Mutex
 	conn    *connection
-	lastErr error         // why the link is down
-	up      chan struct{} // closed when conn is next set
+	last    string          // the endpoint of the latest connection
+	lastErr error           // why the link is down
+	up      chan struct{}   // closed when conn is next set
+	alarm   context.Context // ends when the broker blocks the connection
 }
 
 func newLink(t *Transport, role string) *link {
-	return &link{transport: t, role: role, up: make(chan struct{})}
+	return &link{transport: t, role: role, up: make(chan struct{}), last: t.broker.endpoint(t.broker.nodes[0]), alarm: context.Background()}
 }
 
 // pacing spaces the attempts at something that has failed.
@@ -63,6 +65,7 @@ func (l *link) keepUp(conn *connection) {
 		l.set(nil, cause)
 		t.events.raise(Event{Kind: ConnectionLost, Endpoint: conn.endpoint, Connection: l.role, Failures: 1, Err: cause})
 		t.topology.forget() // The next broker may not be the one that we knew.
+		l.turnToNextNode()  // The lost one may hang, and cost a whole connection_timeout.
 
 		// A refused login is tried again here: it worked before, and someone may be putting it right.
 		next, failures, err := l.connect(t.closing, func(error) bool { return false })
@@ -98,7 +101,7 @@ func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *conn
 			failures++
 			l.set(nil, failure)
 			t.events.raise(Event{Kind: ConnectFailed, Endpoint: endpoint, Connection: l.role, Failures: failures, Err: err})
-			l.node = (l.node + 1) % len(t.broker.nodes)
+			l.turnToNextNode()
 		}
 		return err
 	}, pacing(ctx))
@@ -108,28 +111,49 @@ func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *conn
 	return conn, failures, err
 }
 
+func (l *link) turnToNextNode() { l.node = (l.node + 1) % len(l.transport.broker.nodes) }
+
 // watch returns, with the reason, when the connection is lost or the transport closes.
 func (l *link) watch(conn *connection) error {
 	t := l.transport
 	defer conn.socket.Close() // It is often closed already.
 	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
-	blocked := conn.NotifyBlocked(make(chan amqp.Blocking, 16))
+	sound := l.armAlarm()
 	for {
 		select {
 		case reason := <-closed:
 			return cmp.Or(reason, amqp.ErrClosed)
 		case <-t.life.Done():
 			return nil
-		case b, ok := <-blocked:
+		case b, ok := <-conn.blocked:
+			if !ok {
+				return cmp.Or(<-closed, amqp.ErrClosed)
+			}
 			event := Event{Kind: ConnectionUnblocked, Endpoint: conn.endpoint, Connection: l.role}
 			if b.Active {
 				event.Kind, event.Err = ConnectionBlocked, errors.New(b.Reason)
+				sound()
+			} else {
+				sound = l.armAlarm()
 			}
-			if ok {
-				t.events.raise(event)
-			}
+			t.events.raise(event)
 		}
 	}
+}
+
+// armAlarm marks the link as not blocked, until sound is called.
+func (l *link) armAlarm() (sound func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.alarm, sound = context.WithCancel(context.Background())
+	return sound
+}
+
+// untilBlocked returns a context that has ended, or ends, once the broker blocks the connection.
+func (l *link) untilBlocked() context.Context {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.alarm
 }
 
 // hangUp closes the connection in good order, if the broker answers in time.
@@ -149,6 +173,7 @@ func (l *link) set(conn *connection, reason error) {
 	defer l.mu.Unlock()
 	l.conn, l.lastErr = conn, reason
 	if conn != nil {
+		l.last = conn.endpoint
 		close(l.up)
 		l.up = make(chan struct{})
 	}
@@ -227,10 +252,9 @@ func (l *link) channel(ctx context.Context) (*amqp.Channel, error) {
 	}
 }
 
-// endpoint names the node in use, or the first one while the link is down.
+// endpoint names the node in use, or the one that was lost while the link is down.
 func (l *link) endpoint() string {
-	if conn, _ := l.current(); conn != nil {
-		return conn.endpoint
-	}
-	return l.transport.broker.endpoint(l.transport.broker.nodes[0])
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last
 }

@@ -42,7 +42,7 @@ type Transport struct {
 	config     Config
 	broker     *broker
 	layout     layout
-	instance   string // names this transport's temporary queues
+	instance   string // names this transport's temporary queues and signs its notes
 	frameLimit int
 	maxPayload atomic.Int64
 
@@ -125,6 +125,9 @@ func (t *Transport) connect(ctx context.Context) error {
 
 // String returns the broker's endpoint, without credentials.
 func (t *Transport) String() string { return t.publishing.endpoint() }
+
+// GoString keeps %#v from reading the fields of a transport that is running.
+func (t *Transport) GoString() string { return fmt.Sprintf("rabbitmq.Transport(%q)", t.String()) }
 
 // Declare implements [bus.Transport].
 func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
