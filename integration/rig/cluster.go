@@ -164,6 +164,20 @@ func (c *Cluster) Members(ctx context.Context, vhost, queue string) ([]*Rabbit, 
 	return members, err
 }
 
+// MoveLeader has a node take over as the leader of a quorum queue. It keeps asking until ctx ends.
+func (c *Cluster) MoveLeader(ctx context.Context, vhost, queue string, to *Rabbit) error {
+	err := poll(ctx, func() error { return to.do(ctx, fmt.Sprintf(takeLeadExpr, binary(vhost), binary(queue))) })
+	if err != nil {
+		return fmt.Errorf("rig: make %s the leader of quorum queue %q: %w", to.name, queue, err)
+	}
+	return nil
+}
+
+const takeLeadExpr = replicasFun + `
+	{ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(%s, queue, %s)),
+	[{Name, _} = Leader | _] = Replicas(Queue),
+	already_leader = ra:transfer_leadership(Leader, {Name, node()})`
+
 const replicasExpr = replicasFun + `
 	{ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(%s, queue, %s)),
 	[Node || {_, Node} <- Replicas(Queue)]`
