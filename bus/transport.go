@@ -152,6 +152,6 @@ type Suspect interface {
 
 	// BeginTrial durably records a trial, and returns how many earlier ones never ended.
 	BeginTrial(ctx context.Context) (crashes int, err error)
-	// EndTrial clears the message's record. The holder calls a verb first.
+	// EndTrial clears the message's record, since it did not end the process.
 	EndTrial(ctx context.Context) error
 }
