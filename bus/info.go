@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
@@ -67,33 +66,4 @@ func errorText(err error) string {
 	}
 	const ellipsis = "…"
 	return strings.ToValidUTF8(text[:MaxErrorBytes-len(ellipsis)], "") + ellipsis
-}
-
-// InfoFrom returns the Info of the delivery that a handler was called for. It
-// is zero outside a handler.
-func InfoFrom(ctx context.Context) Info {
-	if info, ok := ctx.Value(infoKey{}).(*Info); ok {
-		return *info
-	}
-	return Info{}
-}
-
-// WithInfo returns a context in which [InfoFrom] finds info.
-func WithInfo(ctx context.Context, info Info) context.Context {
-	return &infoContext{ctx, info}
-}
-
-// infoContext holds the Info in place, which saves an allocation for each delivery.
-type infoContext struct {
-	context.Context
-	info Info
-}
-
-type infoKey struct{}
-
-func (c *infoContext) Value(key any) any { //nolint:forbidigo // The signature is context.Context's.
-	if key == (infoKey{}) {
-		return &c.info
-	}
-	return c.Context.Value(key)
 }

@@ -16,7 +16,7 @@ import (
 func TestInfoIsZeroOutsideAHandler(t *testing.T) {
 	assert.Zero(t, bus.InfoFrom(t.Context()))
 	info := bus.Info{Topic: "order.placed", Group: "billing", Attempt: 2}
-	assert.Equal(t, info, bus.InfoFrom(bus.WithInfo(t.Context(), info)))
+	assert.Equal(t, info, bus.InfoFrom(bus.NewContext(t.Context(), info, nil)))
 }
 
 func TestTheHistoryKeepsTheFirstFailureAndTheLatest(t *testing.T) {

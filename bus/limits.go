@@ -12,6 +12,7 @@ const (
 	MaxTopicBytes       = 255 // also for patterns
 	MaxGroupBytes       = 128
 	MaxIDBytes          = 255
+	MaxKeyBytes         = 255 // of an ordering key
 	MaxMetadataKeys     = 1000
 	MaxMetadataKeyBytes = 255
 	MaxMetadataBytes    = 64 << 10 // all keys and values together
@@ -54,6 +55,8 @@ func checkMessage(msg *Message, maxPayload int) error {
 		return fmt.Errorf("%w message: it has no ID; make it with bus.NewMessage", ErrInvalid)
 	case len(msg.UUID) > MaxIDBytes:
 		return tooLarge("ID", len(msg.UUID), MaxIDBytes)
+	case len(KeyOf(msg)) > MaxKeyBytes:
+		return tooLarge("ordering key", len(KeyOf(msg)), MaxKeyBytes)
 	case len(msg.Payload) > maxPayload:
 		return tooLarge("payload", len(msg.Payload), maxPayload)
 	case len(msg.Metadata) > MaxMetadataKeys:
@@ -83,6 +86,8 @@ func Reserved(name string) bool {
 	switch name {
 	case "CC", "BCC", "x-death", "x-delivery-count", "x-acquired-count", "_watermill_message_uuid":
 		return true
+	case keyMetadata:
+		return false
 	}
 	return strings.HasPrefix(name, "reprise-") ||
 		strings.HasPrefix(name, "x-first-death-") ||

@@ -29,3 +29,21 @@ type Handler func(ctx context.Context, msg *Message) error
 
 // Middleware wraps a handler in behaviour of its own.
 type Middleware func(next Handler) Handler
+
+// keyMetadata is the one metadata key that Reprise itself reads.
+const keyMetadata = "reprise-key"
+
+// SetKey gives a message an ordering key of up to [MaxKeyBytes]. An ordered group
+// handles the messages of one key one at a time, in the order in which they were
+// stored. The key travels in the metadata, and an empty one is none.
+func SetKey(msg *Message, key string) {
+	if msg.Metadata == nil {
+		msg.Metadata = message.Metadata{}
+	}
+	if msg.Metadata[keyMetadata] = key; key == "" {
+		delete(msg.Metadata, keyMetadata)
+	}
+}
+
+// KeyOf returns a message's ordering key, or "".
+func KeyOf(msg *Message) string { return msg.Metadata[keyMetadata] }

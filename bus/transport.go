@@ -55,6 +55,10 @@ type Transport interface {
 	// the call. Routers call this; applications rarely do.
 	Consume(ctx context.Context, group Group, opts ConsumeOptions) (Consumer, error)
 
+	// Ping reports whether the transport can reach its store now. It does not wait
+	// for a reconnect.
+	Ping(ctx context.Context) error
+
 	// Close closes the transport's consumers and connections. It waits for work in
 	// flight until ctx ends, and leaves nothing running. Later calls on the
 	// transport fail with [ErrClosed]; another Close does nothing.
@@ -71,6 +75,12 @@ type Group struct {
 	// message, for as long as that transport is open. The dead letters are shared and
 	// stay, and a replay goes to every instance.
 	Temporary bool
+
+	// Ordered has the group's instances, between them, hold at most one delivery for
+	// each key (see [SetKey]), in the order in which the messages were stored. A key's
+	// turn lasts through retries, until Ack or DeadLetter. A group cannot change
+	// between ordered and unordered; trying fails with [ErrOrderingChanged].
+	Ordered bool
 }
 
 // Check reports what is wrong with the group's name and patterns.

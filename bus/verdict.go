@@ -18,6 +18,7 @@ const (
 	Rejected                 // [Permanent]: a dead letter
 	Retried                  // [RetryAfter]: redeliver it as the next attempt
 	Snoozed                  // [Snooze]: redeliver it as the same attempt
+	Paused                   // [Pause]: snooze it, and pause its route
 )
 
 // A Verdict is the decision that an error carries.
@@ -65,6 +66,15 @@ func RetryAfter(err error, d time.Duration) error {
 // nothing to the history, so nothing limits how often a message is snoozed.
 func Snooze(d time.Duration) error {
 	return &verdictError{Verdict{Snoozed, max(d, 0)}, fmt.Errorf("snoozed for %v", d)}
+}
+
+// Pause is [Snooze] for the whole route: for d, this router takes no more of the
+// group's messages. err says why.
+func Pause(err error, d time.Duration) error {
+	if err == nil {
+		err = fmt.Errorf("paused for %v", d)
+	}
+	return &verdictError{Verdict{Paused, max(d, 0)}, err}
 }
 
 type verdictError struct {

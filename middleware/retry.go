@@ -35,7 +35,7 @@ func Retry(s Schedule, opts ...RetryOption) bus.Middleware {
 			if !undecided(ctx, err) {
 				return err
 			}
-			return decidedError{r.decide(ctx, msg, err)}
+			return decidedError{r.decide(ctx, msg, err), err}
 		}
 	}
 }
@@ -114,7 +114,7 @@ func (r *retrier) quickly(next bus.Handler) bus.Handler {
 		for range r.quickTries {
 			fresh := msg.Copy()
 			fresh.Payload = bytes.Clone(msg.Payload)
-			err := next(ctx, fresh)
+			err := next(bus.NewContext(ctx, bus.InfoFrom(ctx), fresh), fresh)
 			if !r.wantsRetry(err) || ctx.Err() != nil {
 				return err
 			}
@@ -129,9 +129,20 @@ func (r *retrier) quickly(next bus.Handler) bus.Handler {
 }
 
 // decidedError carries the verdict of a Retry past any Retry outside it.
-type decidedError struct{ error }
+type decidedError struct {
+	error
+	failure error // as the handler returned it
+}
 
 func (e decidedError) Unwrap() error { return e.error }
+
+// beforeRetry returns err without the verdict that a Retry gave it.
+func beforeRetry(err error) error {
+	if decided, ok := errors.AsType[decidedError](err); ok {
+		return decided.failure
+	}
+	return err
+}
 
 // undecided reports whether err is a failure that still needs a decision. One
 // that shutdown may have caused does not: the router releases its message.

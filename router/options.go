@@ -55,6 +55,16 @@ func Also(patterns ...string) RouteOption {
 	return func(rt *route) { rt.group.Patterns = append(rt.group.Patterns, patterns...) }
 }
 
+// Ordered handles the messages of each key (see [bus.SetKey]) one at a time and
+// in order, across all instances, and different keys in parallel. A failing message
+// holds its key back until it succeeds or becomes a dead letter.
+//
+// It must be chosen when the group is first declared. On RabbitMQ one instance is
+// active at a time and a key can be held for only so long; see docs/ordering.md.
+func Ordered() RouteOption {
+	return func(rt *route) { rt.group.Ordered = true }
+}
+
 // Temporary gives each instance its own copy of every message, from when it
 // starts until its transport is closed. It suits caches and live views.
 func Temporary() RouteOption {

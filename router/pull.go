@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -23,7 +24,8 @@ const (
 // took in all. It is for jobs that run and exit, in place of [Router.Run], and
 // may be called again. It fetches nothing ahead, so it is slower than Run.
 //
-// It does not wait for retries or scheduled messages that are not yet due. If ctx
+// It does not wait for retries or scheduled messages that are not yet due, and
+// a route that is or becomes paused takes no more. If ctx
 // ends first, it drains as Run does and returns the context's error.
 func (r *Router) Pull(ctx context.Context, n int) (int, error) {
 	if n < 1 {
@@ -40,7 +42,10 @@ func (r *Router) Pull(ctx context.Context, n int) (int, error) {
 			defer rt.hangUp(ctx, consumer)
 			rationed := &ration{Consumer: consumer, taken: &taken}
 			rationed.left.Store(int64(n))
-			return rt.work(ctx, rationed)
+			if err := rt.work(ctx, rationed); !errors.Is(err, errPaused) {
+				return err
+			}
+			return nil
 		})
 	}
 	err = routes.Wait()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 
 	"github.com/reprisebus/reprise/bus"
 )
@@ -18,12 +19,15 @@ type route struct {
 	middleware  []bus.Middleware
 	concurrency int
 	declareOnly bool
+	mistake     error // found while it was registered
 
-	chain bus.Handler // the handler inside all its middleware
+	brake *brake
+	crew  atomic.Pointer[crew] // the latest
+	chain bus.Handler          // the handler inside all its middleware
 }
 
 func newRoute(r *Router, group, pattern string, opts []RouteOption) *route {
-	rt := &route{router: r, group: bus.Group{Name: group, Patterns: []string{pattern}}, concurrency: defaultConcurrency}
+	rt := &route{router: r, group: bus.Group{Name: group, Patterns: []string{pattern}}, concurrency: defaultConcurrency, brake: newBrake()}
 	for _, opt := range opts {
 		opt(rt)
 	}
@@ -35,10 +39,12 @@ func newRoute(r *Router, group, pattern string, opts []RouteOption) *route {
 // middleware cannot end the process.
 func (rt *route) compose(middleware []bus.Middleware) error {
 	switch {
-	case rt.handler == nil:
-		return errors.New("the handler is nil")
+	case rt.mistake != nil:
+		return rt.mistake
 	case rt.concurrency < 1 || rt.concurrency > maxConcurrency:
 		return fmt.Errorf("concurrency is %d; it must be from 1 to %d", rt.concurrency, maxConcurrency)
+	case rt.handler == nil:
+		return errors.New("the handler is nil")
 	}
 	chain := rt.guard(heedNack(rt.handler))
 	for _, wrap := range slices.Backward(middleware) {

@@ -26,7 +26,8 @@ type Router struct {
 	strayGrace time.Duration
 	running    chan struct{}
 	dock       *dock
-	prepare    func() error // ends the wiring, once
+	prepare    func() error                    // ends the wiring, once
+	run        atomic.Pointer[context.Context] // set once it is running; ends when it stops
 	ran        atomic.Bool
 
 	mu         sync.Mutex
@@ -66,6 +67,11 @@ func (r *Router) Handle(group, pattern string, handler bus.Handler, opts ...Rout
 	r.wire(func() { r.routes = append(r.routes, rt) })
 }
 
+// On is [Router.Handle] for a typed topic.
+func On[T any](r *Router, group string, topic bus.Topic[T], handler func(ctx context.Context, value T) error, opts ...RouteOption) {
+	r.Handle(group, topic.Name(), topic.Handler(handler), opts...)
+}
+
 // Declare makes Run create a group without consuming it, so that messages wait
 // there for a service that has not started yet.
 func (r *Router) Declare(group, pattern string, opts ...RouteOption) {
@@ -87,6 +93,19 @@ func (r *Router) wire(change func()) {
 // stays open if Run fails before that.
 func (r *Router) Running() <-chan struct{} { return r.running }
 
+// Ready reports why the router is not taking messages: it has not started, is
+// shutting down, or cannot reach its transport's store. A pause does not count.
+func (r *Router) Ready(ctx context.Context) error {
+	run := r.run.Load()
+	switch {
+	case run == nil:
+		return errors.New("the router has not started")
+	case (*run).Err() != nil:
+		return errors.New("the router is stopping or has stopped")
+	}
+	return r.transport.Ping(ctx)
+}
+
 // Run handles messages until ctx ends. It then takes no more, lets running
 // handlers finish within the [Grace] period, and returns nil.
 //
@@ -94,14 +113,14 @@ func (r *Router) Running() <-chan struct{} { return r.running }
 // cannot be declared; and later if the transport is closed under it. It logs
 // that error too, since it is often started with a bare go statement.
 func (r *Router) Run(ctx context.Context) error {
-	err := r.run(ctx)
+	err := r.serve(ctx)
 	if err != nil {
 		r.logger.ErrorContext(ctx, "reprise: the router stopped", "error", err)
 	}
 	return err
 }
 
-func (r *Router) run(ctx context.Context) error {
+func (r *Router) serve(ctx context.Context) error {
 	if r.ran.Swap(true) {
 		return errors.New("a router runs only once; make a new one")
 	}
@@ -112,9 +131,9 @@ func (r *Router) run(ctx context.Context) error {
 		}
 		return err
 	}
-	close(r.running)
-
 	routes, ctx := errgroup.WithContext(ctx)
+	r.run.Store(&ctx)
+	close(r.running)
 	for rt, consumer := range consumers {
 		routes.Go(func() error { return rt.serve(ctx, consumer) })
 	}

@@ -23,7 +23,8 @@ func (rt *route) deliver(ctx context.Context, d bus.Delivery) {
 	}
 	info.StraySince = time.Time{}
 
-	err := rt.chain(bus.WithInfo(ctx, info), d.Message())
+	msg := d.Message()
+	err := rt.chain(bus.NewContext(ctx, info, msg), msg)
 
 	switch verdict := bus.VerdictOf(err); {
 	case verdict.Outcome == bus.Succeeded:
@@ -37,6 +38,11 @@ func (rt *route) deliver(ctx context.Context, d bus.Delivery) {
 		next.Attempt++
 		redeliver(d, verdict.Delay, next)
 	case verdict.Outcome == bus.Snoozed:
+		redeliver(d, verdict.Delay, info)
+	case verdict.Outcome == bus.Paused:
+		if rt.brake.pauseFor(verdict.Delay) {
+			rt.router.logger.WarnContext(ctx, "reprise: route paused", "group", info.Group, "for", verdict.Delay, "error", err)
+		}
 		redeliver(d, verdict.Delay, info)
 	default:
 		rt.deadLetter(ctx, d, info, err)

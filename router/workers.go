@@ -21,16 +21,29 @@ func (rt *route) consume(ctx context.Context, how fetching) (bus.Consumer, error
 	return rt.router.transport.Consume(ctx, rt.group, bus.ConsumeOptions{Concurrency: rt.concurrency, Pull: how == pull})
 }
 
-// serve handles the consumer's deliveries until ctx ends, and closes it.
+// serve handles deliveries until ctx ends. A paused route has no consumer, so
+// nothing waits in its buffer.
 func (rt *route) serve(ctx context.Context, consumer bus.Consumer) error {
-	defer rt.hangUp(ctx, consumer)
-	if err := rt.work(ctx, consumer); ctx.Err() == nil {
+	for {
+		err := rt.work(ctx, consumer)
+		rt.hangUp(ctx, consumer)
+		if errors.Is(err, errPaused) {
+			if err = rt.brake.await(ctx); err == nil {
+				consumer, err = rt.consume(ctx, push)
+			}
+			if err == nil {
+				continue
+			}
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
 		return err
 	}
-	return nil
 }
 
-// work handles deliveries until ctx ends or the consumer fails or runs empty, and drains.
+// work handles deliveries until ctx ends, the route is paused, or the consumer
+// fails or runs empty. Then it drains.
 func (rt *route) work(ctx context.Context, consumer bus.Consumer) error {
 	c := &crew{route: rt, consumer: consumer, gone: make(chan struct{})}
 	c.taking, c.stopTaking = context.WithCancelCause(ctx)
@@ -38,10 +51,19 @@ func (rt *route) work(ctx context.Context, consumer bus.Consumer) error {
 	c.handling, c.stopHandling = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer c.stopHandling(bus.ErrShutdown)
 
+	rt.crew.Store(c)
+	rt.brake.guard(c.stopTaking)
+
 	c.hire()
 	select {
 	case <-c.gone:
 	case <-c.taking.Done():
+		if errors.Is(context.Cause(c.taking), errPaused) { // A pause sets running handlers no deadline.
+			select {
+			case <-c.gone:
+			case <-ctx.Done():
+			}
+		}
 		c.drain()
 	}
 	if err := context.Cause(c.taking); err != nil {

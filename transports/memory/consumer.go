@@ -83,7 +83,11 @@ func (d *delivery) Info() bus.Info {
 	return info
 }
 
-func (d *delivery) Ack() { d.settle() }
+func (d *delivery) Ack() {
+	if d.settle() {
+		d.consumer.group.finish(d.entry)
+	}
+}
 
 func (d *delivery) Retry(delay time.Duration, next bus.Info) {
 	if d.settle() {
@@ -95,6 +99,7 @@ func (d *delivery) Retry(delay time.Duration, next bus.Info) {
 func (d *delivery) DeadLetter(last bus.Info) {
 	if d.settle() {
 		d.consumer.group.dead.add(d.entry.with(&last))
+		d.consumer.group.finish(d.entry)
 	}
 }
 

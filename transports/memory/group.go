@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/keyed"
 	"github.com/reprisebus/reprise/transports/internal/ready"
 )
 
@@ -12,29 +13,42 @@ type group struct {
 	bus.Group // its patterns are guarded by the transport's lock
 	ready     *ready.Queue[*entry]
 	dead      *shelf
+	lines     keyed.Lines[*entry] // of an ordered group
 }
 
-func newGroup(name string) *group {
-	return &group{Group: bus.Group{Name: name}, ready: ready.New[*entry](), dead: &shelf{}}
+func newGroup(spec bus.Group) *group {
+	return &group{Group: bus.Group{Name: spec.Name, Ordered: spec.Ordered}, ready: ready.New[*entry](), dead: &shelf{}}
 }
 
 func fanOut(groups []*group, e *entry) {
 	for _, g := range groups {
-		g.ready.Push(e)
+		if !g.Ordered || g.lines.Join(e.key, e) {
+			g.ready.Push(e)
+		}
+	}
+}
+
+// finish passes on the turn of a message that has left the group.
+func (g *group) finish(e *entry) {
+	if !g.Ordered {
+		return
+	}
+	if next, ok := g.lines.Leave(e.key); ok {
+		g.ready.Push(next)
 	}
 }
 
 // An entry is a stored message. It never changes, so groups share it.
 type entry struct {
-	id, topic string
-	payload   []byte
-	metadata  []string  // keys and values in turn
-	info      *bus.Info // nil for a plain first attempt
+	id, topic, key string
+	payload        []byte
+	metadata       []string  // keys and values in turn
+	info           *bus.Info // nil for a plain first attempt
 }
 
 // store copies a message, which its publisher may go on to change.
 func store(topic string, msg *bus.Message) *entry {
-	e := &entry{id: msg.UUID, topic: topic, payload: bytes.Clone(msg.Payload)}
+	e := &entry{id: msg.UUID, topic: topic, key: bus.KeyOf(msg), payload: bytes.Clone(msg.Payload)}
 	if len(msg.Metadata) > 0 {
 		e.metadata = make([]string, 0, 2*len(msg.Metadata))
 		for key, value := range msg.Metadata {

@@ -160,8 +160,11 @@ func (t *Transport) declare(ctx context.Context, spec bus.Group) (*group, error)
 	defer t.mu.Unlock()
 	g := t.groups[spec.Name]
 	if g == nil {
-		g = newGroup(spec.Name)
+		g = newGroup(spec)
 		t.groups[spec.Name] = g
+	}
+	if g.Ordered != spec.Ordered {
+		return nil, fmt.Errorf("memory: group %q: %w", spec.Name, bus.ErrOrderingChanged)
 	}
 	for _, pattern := range spec.Patterns {
 		if !slices.Contains(g.Patterns, pattern) {
@@ -180,6 +183,9 @@ func (t *Transport) Consume(ctx context.Context, spec bus.Group, opts bus.Consum
 	}
 	return newConsumer(t, g, opts.Pull), nil
 }
+
+// Ping implements [bus.Transport].
+func (t *Transport) Ping(ctx context.Context) error { return t.usable(ctx) }
 
 // Close implements [bus.Transport]. Everything that the transport held is gone.
 func (t *Transport) Close(context.Context) error {

@@ -26,8 +26,9 @@ const (
 
 // A slot is the ledger's record of one delivery tag.
 type slot struct {
-	tag   uint64
-	state atomic.Int32
+	tag     uint64
+	arrived time.Time
+	state   atomic.Int32
 }
 
 // A ledger turns the outcomes on one channel into few acks: one multiple ack for
@@ -50,7 +51,7 @@ func newLedger() *ledger {
 // add records a delivery. Slots join in tag order with none left out, since a
 // multiple ack would also cover a message that nobody has seen yet.
 func (l *ledger) add(tag uint64) *slot {
-	s := &slot{tag: tag}
+	s := &slot{tag: tag, arrived: time.Now()}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if tag != l.next {
@@ -78,6 +79,16 @@ func (l *ledger) len() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.slots) + len(l.early)
+}
+
+// oldest returns when the first of them arrived.
+func (l *ledger) oldest() (arrived time.Time, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.slots) == 0 {
+		return arrived, false
+	}
+	return l.slots[0].arrived, true
 }
 
 // A round is what to tell the broker, in this order.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"time"
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 
@@ -45,6 +46,11 @@ type Config struct {
 	// lower limit is learnt from the first refusal. In the URL: max_payload.
 	MaxPayload int
 
+	// ConsumerTimeout is the broker's consumer_timeout. An ordered group holds a key
+	// for at most half of it. The default is the broker's, 30 minutes. In the URL:
+	// consumer_timeout, in milliseconds.
+	ConsumerTimeout time.Duration
+
 	// TLS configures amqps:// connections. The default trusts the system's roots.
 	// In the URL: cacertfile, certfile, keyfile and server_name_indication.
 	TLS *tls.Config
@@ -66,6 +72,7 @@ type Config struct {
 // complete fills in the defaults and checks the result.
 func (c *Config) complete() error {
 	c.Namespace = cmp.Or(c.Namespace, defaultNamespace)
+	c.ConsumerTimeout = cmp.Or(max(c.ConsumerTimeout, 0), 30*time.Minute)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Marshaler == nil {
 		c.Marshaler = wamqp.DefaultMarshaler{}

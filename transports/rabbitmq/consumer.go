@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -45,6 +46,9 @@ func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.Consu
 	src, err := newSource(t.layout, t.config, group, t.instance)
 	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: group %q: %w", group.Name, err)
+	}
+	if src.Ordered && opts.Pull {
+		return nil, fmt.Errorf("rabbitmq: group %q: %w: the broker cannot pull from an ordered group's queue", group.Name, errors.ErrUnsupported)
 	}
 	c := &consumer{
 		transport: t,
@@ -89,7 +93,7 @@ func (c *consumer) run(s *session) {
 	defer close(c.finished)
 	failures := 0
 	report := func(err error) bool {
-		if c.closing.Err() == nil && !interrupted(err) { // The link reports its own loss.
+		if c.closing.Err() == nil && !interrupted(err) && !errors.Is(err, errRenew) { // The link reports its own loss.
 			failures++
 			link := c.transport.consuming
 			c.transport.events.raise(Event{
@@ -123,7 +127,7 @@ func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case d.lost() || !d.open():
+		case !d.begin():
 		case d.suspicious():
 			return newSuspect(d), nil
 		default:

@@ -18,20 +18,34 @@ type delivery struct {
 	received
 	session *session
 	slot    *slot
-	arrived time.Time
+	key     string    // in an ordered group
+	turn    time.Time // when its key's turn began
 
 	msg     *bus.Message
 	info    bus.Info
-	opened  time.Time
+	began   time.Time // zero until a worker has it
 	settled atomic.Bool
 }
 
-// open decodes the delivery for a worker. One that cannot be decoded becomes a
+// begin reports whether a worker can have the delivery.
+func (d *delivery) begin() bool {
+	s := d.session
+	if d.tenure().Err() != nil || d.msg == nil && !d.open() {
+		return false
+	}
+	if s.inHand.Add(1); s.retired.Load() { // In this order, so that quiesce cannot miss it.
+		s.inHand.Add(-1)
+		return false
+	}
+	d.began = time.Now()
+	return true
+}
+
+// open decodes the delivery. One that cannot be decoded becomes a
 // dead letter instead.
 func (d *delivery) open() bool {
 	c := d.session.consumer
 	t := c.transport
-	d.opened = time.Now()
 
 	// Other programs copy headers when they pass a message on, so an envelope
 	// counts only if it names this group or has just left the cascade.
@@ -60,24 +74,30 @@ func (d *delivery) tenure() context.Context {
 	return d.session.live
 }
 
-func (d *delivery) lost() bool { return d.tenure().Err() != nil }
-
 func (d *delivery) Message() *bus.Message { return d.msg }
 func (d *delivery) Info() bus.Info        { return d.info }
 
 func (d *delivery) Ack() {
 	if d.claim() {
-		d.session.ledger.settle(d.slot, toAck)
+		d.session.finish(d)
+		d.end()
 	}
 }
 
 func (d *delivery) Release() {
-	if d.claim() {
+	if d.session.consumer.source.Ordered { // Requeueing would change the order.
+		d.again(0, d.info)
+	} else if d.claim() {
 		d.session.ledger.settle(d.slot, toRelease)
+		d.end()
 	}
 }
 
 func (d *delivery) Retry(delay time.Duration, next bus.Info) {
+	if d.key != "" {
+		d.hold(delay, next)
+		return
+	}
 	d.replace("retry", func(ctx context.Context) error { return d.storeRetry(ctx, delay, next) })
 }
 
@@ -90,8 +110,17 @@ func (d *delivery) claim() bool {
 	if !d.settled.CompareAndSwap(false, true) {
 		return false
 	}
-	d.session.consumer.pace.Observe(time.Since(d.opened), len(d.Body))
+	if !d.began.IsZero() {
+		d.session.consumer.pace.Observe(time.Since(d.began), len(d.Body))
+	}
 	return true
+}
+
+// end follows the effect of a verb.
+func (d *delivery) end() {
+	if !d.began.IsZero() {
+		d.session.inHand.Add(-1)
+	}
 }
 
 // replace acknowledges the delivery once its successor is stored. Until then it
@@ -103,6 +132,7 @@ func (d *delivery) replace(successor string, store func(context.Context) error) 
 	}
 	s, c := d.session, d.session.consumer
 	c.storing.start(func() {
+		defer d.end()
 		if !c.transport.tasks.enter() {
 			return
 		}
@@ -115,7 +145,7 @@ func (d *delivery) replace(successor string, store func(context.Context) error) 
 			err = backoff.Retry(func() error { return store(ctx) }, pacing(c.closing))
 		}
 		if err == nil {
-			s.ledger.settle(d.slot, toAck)
+			s.finish(d)
 		}
 	})
 }

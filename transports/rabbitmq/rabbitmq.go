@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/reprisebus/reprise/bus"
 )
 
@@ -140,6 +142,19 @@ func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
 	}
 	if err != nil {
 		return fmt.Errorf("rabbitmq: group %q: %w", group.Name, err)
+	}
+	return nil
+}
+
+// Ping implements [bus.Transport]. It goes by the heartbeats, and sends nothing.
+func (t *Transport) Ping(ctx context.Context) error {
+	if err := t.usable(ctx); err != nil {
+		return err
+	}
+	for _, l := range []*link{t.consuming, t.publishing} {
+		if conn, _ := l.current(); conn == nil {
+			return fmt.Errorf("rabbitmq: the %s connection is down: %w", l.role, cmp.Or[error](l.reason(), amqp.ErrClosed))
+		}
 	}
 	return nil
 }

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/transports/internal/keyed"
 )
 
 const (
@@ -30,6 +33,11 @@ type session struct {
 	cancelled chan string
 	arrived   chan struct{}
 	flooded   chan struct{} // without acks, the broker heeds no window
+
+	// For an ordered group.
+	lines   keyed.Lines[*delivery]
+	inHand  atomic.Int64 // deliveries that workers hold, or whose successors are being stored
+	retired atomic.Bool
 
 	// Only run, and openSession before it, use these.
 	window int      // zero while not subscribed
@@ -79,6 +87,12 @@ func (s *session) run(ctx context.Context) error {
 	acks.Go(func() { s.ledger.answer(s.ch, stopAcks) })
 
 	err := s.followPace(ctx)
+	if s.consumer.source.Ordered {
+		if s.ch.IsClosed() {
+			s.end()
+		}
+		s.quiesce(ctx)
+	}
 
 	close(stopAcks)
 	acks.Wait()
@@ -91,7 +105,11 @@ func (s *session) run(ctx context.Context) error {
 // a cancel goes through the queue's log, and so lets them out.
 func (s *session) hangUp() {
 	s.end()
-	_ = s.unsubscribe()
+	if src := s.consumer.source; src.Ordered {
+		_ = findQueues(s.ch, src.work) // A cancel would let a standby overtake what we hold.
+	} else {
+		_ = s.unsubscribe()
+	}
 	_ = s.ch.Close() // If either fails, the channel is closed already.
 	s.pumps.Wait()
 	s.consumer.givenBack.Add(1)

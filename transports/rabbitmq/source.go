@@ -79,6 +79,9 @@ func newSource(l layout, cfg Config, g bus.Group, instance string) (*source, err
 	}
 
 	homeArgs := quorum(nil)
+	if s.Ordered {
+		homeArgs[singleActive] = true
+	}
 	if s.Temporary {
 		s.key += "." + instance
 		homeArgs["x-expires"] = temporaryLife.Milliseconds()
@@ -113,6 +116,8 @@ func (s *source) check(cfg Config, topology wamqp.Config) error {
 		return errors.New("an existing queue is consumed as it is; give no queue or exchange in Topology")
 	case s.Temporary && !s.volatile && (names != nil || s.ExistingQueue != ""):
 		return errors.New("a temporary group cannot share a lasting queue")
+	case s.Ordered && (names != nil || s.ExistingQueue != "" || s.NoAck):
+		return fmt.Errorf("%w: an ordered group needs a queue of Reprise's own, and acks", errors.ErrUnsupported)
 	case s.Temporary && cfg.NoDeclare:
 		return errors.New("a temporary group has to declare its queue, and NoDeclare forbids that")
 	case names == nil && (s.volatile || len(topology.Queue.Arguments) > 0):

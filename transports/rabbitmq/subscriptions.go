@@ -25,12 +25,15 @@ func (s *session) review() error {
 	if c.source.NoAck {
 		return nil
 	}
+	if c.source.Ordered {
+		return s.reviewHeld()
+	}
 	patience := stallTime
 	if s.window == c.pace.Concurrency() {
 		patience = patientStallTime
 	}
 	// A temporary queue has no other instance to give to, and needs its subscription to live.
-	if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.arrived) > patience && !c.source.Temporary {
+	if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.slot.arrived) > patience && !c.source.Temporary {
 		return s.stall()
 	}
 	if want := c.pace.Window(); 2*want >= 3*s.window || 2*want <= s.window {
@@ -71,6 +74,9 @@ func (s *session) stall() error {
 
 func (s *session) subscribe(window int) error {
 	src := s.consumer.source
+	if src.Ordered {
+		window = orderedWindow
+	}
 	if err := s.ch.Qos(window, 0, false); err != nil {
 		return err
 	}
@@ -116,7 +122,11 @@ func (s *session) pump(deliveries <-chan amqp.Delivery, foreign bool) {
 			}
 			continue
 		}
-		c.buffer.Push(d)
+		if c.source.Ordered {
+			s.lineUp(d)
+		} else {
+			c.buffer.Push(d)
+		}
 		poke(s.arrived)
 		if c.source.NoAck && !c.source.volatile {
 			if held := c.buffer.Len(); held > floodMessages || held*len(raw.Body) > floodBytes {
@@ -127,7 +137,7 @@ func (s *session) pump(deliveries <-chan amqp.Delivery, foreign bool) {
 }
 
 func (s *session) receive(raw amqp.Delivery) *delivery {
-	d := &delivery{received: received{Delivery: raw}, session: s, arrived: time.Now()}
+	d := &delivery{received: received{Delivery: raw}, session: s}
 	if s.consumer.source.NoAck {
 		d.slot = &slot{} // in no ledger, so settling it tells the broker nothing
 	} else {

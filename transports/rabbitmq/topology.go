@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/bus"
 )
 
 // mendInterval paces the background repair, which takes one part at a time.
@@ -120,6 +123,9 @@ func (tp *topology) declareGroup(ctx context.Context, s *source) error {
 	if replyCode(err) == amqp.NotFound { // One of our exchanges may have gone.
 		tp.forget()
 		err = declare()
+	}
+	if replyCode(err) == amqp.PreconditionFailed && strings.Contains(err.Error(), singleActive) {
+		return fmt.Errorf("%w: %w", bus.ErrOrderingChanged, err)
 	}
 	if err != nil {
 		return err

@@ -76,6 +76,7 @@ func parseURL(raw string, cfg *Config) (*broker, error) {
 		"max_payload":            positive(&cfg.MaxPayload, 1),
 		"heartbeat":              positive(&a.heartbeat, time.Second),
 		"connection_timeout":     positive(&a.dialTimeout, time.Millisecond),
+		"consumer_timeout":       positive(&cfg.ConsumerTimeout, time.Millisecond),
 		"node":                   a.addNode,
 		"auth_mechanism":         a.setMechanism,
 		"cacertfile":             text(&files.ca),
