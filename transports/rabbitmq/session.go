@@ -106,7 +106,10 @@ func (s *session) run(ctx context.Context) error {
 func (s *session) hangUp() {
 	s.end()
 	if src := s.consumer.source; src.Ordered {
-		_ = findQueues(s.ch, src.work) // A cancel would let a standby overtake what we hold.
+		// Cancelling our subscription would let a standby overtake what we hold, so cancel a spare one.
+		if _, err := s.ch.Consume(src.work, "spare", false, false, false, false, nil); err == nil {
+			_ = s.ch.Cancel("spare", false)
+		}
 	} else {
 		_ = s.unsubscribe()
 	}

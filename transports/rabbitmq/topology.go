@@ -18,6 +18,9 @@ import (
 // mendInterval paces the background repair, which takes one part at a time.
 const mendInterval = time.Second
 
+// mendTime bounds one repair. A queue on a node that is down can take a minute to answer.
+const mendTime = 10 * time.Second
+
 // topology declares the layout as it is needed, and again when some of it has gone.
 type topology struct {
 	layout layout
@@ -170,21 +173,23 @@ func (tp *topology) mend(ctx context.Context, report func(error)) {
 	ticker := time.NewTicker(mendInterval)
 	defer ticker.Stop()
 	for {
-		for _, repair := range tp.repairs(ctx) {
+		for _, repair := range tp.repairs() {
 			select {
 			case <-ticker.C:
 			case <-ctx.Done():
 				return
 			}
-			if err := repair(); refused(err) {
+			limited, cancel := context.WithTimeout(ctx, mendTime)
+			if err := repair(limited); refused(err) {
 				report(err)
 			}
+			cancel()
 		}
 	}
 }
 
-func (tp *topology) repairs(ctx context.Context) []func() error {
-	repairs := []func() error{func() error {
+func (tp *topology) repairs() []func(context.Context) error {
+	repairs := []func(context.Context) error{func(ctx context.Context) error {
 		base := tp.layout.basePlan()
 		if tp.link.withChannel(ctx, base.findExchanges) == nil {
 			return tp.link.withChannel(ctx, base.declare)
@@ -194,11 +199,11 @@ func (tp *topology) repairs(ctx context.Context) []func() error {
 	}}
 	for _, t := range allTiers() {
 		if tp.tier(t).epoch.Load() != 0 {
-			repairs = append(repairs, func() error { return tp.declareTier(ctx, t) })
+			repairs = append(repairs, func(ctx context.Context) error { return tp.declareTier(ctx, t) })
 		}
 	}
 	for _, group := range tp.sources() {
-		repairs = append(repairs, func() error { return tp.rebind(ctx, group) })
+		repairs = append(repairs, func(ctx context.Context) error { return tp.rebind(ctx, group) })
 	}
 	return repairs
 }

@@ -70,3 +70,22 @@ func (fetching) ATemporaryGroupEndsWithItsTransportButKeepsItsDeadLetters(t *sce
 	}
 	assert.Len(t, t.list("cache"), 1)
 }
+
+func (fetching) APausedRouteLeavesItsMessagesToOtherInstances(t *scene) {
+	paused, r := t.spyOn(succeed), t.newRouter()
+	r.Handle(billing, placed, paused.handle)
+	require.NoError(t, r.Pause(billing))
+	t.start(t.ctx, r)
+	msgs := orders(50)
+	t.publish(placed, msgs...)
+
+	other := t.peer().consume(billing, placed)
+	for range msgs {
+		assert.Equal(t, 1, t.next(other).Info().Attempt)
+	}
+	t.expectNoCalls(paused)
+
+	require.NoError(t, other.Close(t.ctx))
+	require.NoError(t, r.Resume(billing))
+	assert.ElementsMatch(t, ids(msgs), callIDs(paused.take(len(msgs))))
+}

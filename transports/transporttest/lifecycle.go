@@ -146,3 +146,9 @@ func (t *scene) goroutines(label string) (stacks []string) {
 	}
 	return stacks
 }
+
+func (lifecycle) PingSucceedsUntilClose(t *scene) {
+	require.NoError(t, t.client.Ping(t.ctx))
+	require.NoError(t, t.client.Close(t.ctx))
+	require.ErrorIs(t, t.client.Ping(t.ctx), bus.ErrClosed)
+}

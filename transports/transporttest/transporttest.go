@@ -65,6 +65,7 @@ func Run(t *testing.T, config Config) {
 		reflect.TypeFor[publishing](),
 		reflect.TypeFor[deliveries](),
 		reflect.TypeFor[fetching](),
+		reflect.TypeFor[ordering](),
 		reflect.TypeFor[retries](),
 		reflect.TypeFor[scheduling](),
 		reflect.TypeFor[deadLetters](),
