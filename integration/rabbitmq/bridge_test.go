@@ -2,7 +2,9 @@ package rabbitmq_test
 
 import (
 	"context"
+	"math"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/pubsub/tests"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/middleware"
 	"github.com/reprisebus/reprise/router"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 	"github.com/reprisebus/reprise/transports/watermill"
@@ -22,11 +25,10 @@ import (
 //   - ContextPreserved: a message is stored, and its context is not.
 //   - RestartServiceCommand: the node is shared, and the suite's TestReconnect races
 //     on its own list of messages. restart_test.go covers restarts.
-//   - RequireSingleInstance and GuaranteedOrderWithSingleSubscriber: they only weaken the suite.
+//   - RequireSingleInstance, GuaranteedOrderWithSingleSubscriber and ForceShort: they only weaken the suite.
 var bridgeFeatures = tests.Features{
 	ConsumerGroups: true,
 	Persistent:     true,
-	ForceShort:     true, // The same tests with fewer messages, to stay within a minute under -race.
 }
 
 // GuaranteedOrder is off here, because later messages pass one that was nacked.
@@ -37,7 +39,9 @@ func TestWatermillsSuitePassesThroughTheBridge(t *testing.T) {
 func TestWatermillsSuitePassesThroughTheBridgeInOrder(t *testing.T) {
 	features := bridgeFeatures
 	features.GuaranteedOrder = true
-	runWatermillsSuite(onMain(t), features, []bus.PublishMiddleware{keyByTopic}, router.Ordered())
+	// The suite nacks the first message 300 times, and all the others wait for it.
+	briskly := middleware.Retry(middleware.Exponential(time.Millisecond, 1, time.Millisecond, math.MaxInt))
+	runWatermillsSuite(onMain(t), features, []bus.PublishMiddleware{keyByTopic}, router.Ordered(), router.Use(briskly))
 }
 
 // runWatermillsSuite gives each of the suite's Pub/Subs a transport of its own.

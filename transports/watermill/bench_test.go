@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/router"
@@ -48,7 +49,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 			return nil
 		}, router.Concurrency(1))
 		go func() { stopped <- r.Run(b.Context()) }()
-		b.Cleanup(func() { <-stopped })
+		b.Cleanup(func() { assert.NoError(b, <-stopped) })
 		<-r.Running()
 		b.ReportAllocs()
 		for b.Loop() {
@@ -60,7 +61,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	})
 	b.Run("Publisher+Subscriber", func(b *testing.B) {
 		s := newScene(b)
-		messages := s.subscribe("orders")
+		messages := s.orders()
 		b.ReportAllocs()
 		for b.Loop() {
 			if err := s.publisher.Publish("orders", msg); err != nil {

@@ -40,9 +40,9 @@ func (s *scene) subscriber(consumerGroup string, route ...router.RouteOption) *w
 	return sub
 }
 
-// subscribe joins the group "<topic>@billing".
-func (s *scene) subscribe(topic string, route ...router.RouteOption) <-chan *message.Message {
-	messages, err := s.subscriber("billing", route...).Subscribe(s.t.Context(), topic)
+// orders subscribes in the group "orders@billing".
+func (s *scene) orders(route ...router.RouteOption) <-chan *message.Message {
+	messages, err := s.subscriber("billing", route...).Subscribe(s.t.Context(), "orders")
 	require.NoError(s.t, err)
 	return messages
 }

@@ -31,8 +31,8 @@ func (o *outlet) handle(ctx context.Context, msg *bus.Message) error {
 	case <-lent.Nacked():
 	case <-ctx.Done():
 	}
-	// Nack fails only after an Ack, which so wins even if ctx has ended too. And
-	// an Ack that comes too late will now tell its caller so.
+	// Nack fails only after an Ack. So an Ack counts even if ctx has ended too, and
+	// one that comes later returns false.
 	if !lent.Nack() {
 		return nil
 	}

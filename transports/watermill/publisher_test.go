@@ -69,7 +69,7 @@ func TestPublishHasTheMessagesValuesAndItsOwnTimeout(t *testing.T) {
 func TestWatermillsDelayIsKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t)
-		messages := s.subscribe("orders")
+		messages := s.orders()
 		later, now := message.NewMessage("later", nil), message.NewMessage("now", nil)
 		delay.Message(later, delay.For(2500*time.Millisecond))
 		began := time.Now()

@@ -18,7 +18,7 @@ import (
 func TestANackedMessageKeepsComingWithPauses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t)
-		messages := s.subscribe("orders")
+		messages := s.orders()
 		s.send("orders", "book")
 
 		msg, pause := <-messages, 100*time.Millisecond
@@ -36,7 +36,7 @@ func TestANackedMessageKeepsComingWithPauses(t *testing.T) {
 func TestARetryScheduleEndsInADeadLetter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t)
-		messages := s.subscribe("orders", router.Use(middleware.Retry(middleware.Delays(time.Hour))))
+		messages := s.orders(router.Use(middleware.Retry(middleware.Delays(time.Hour))))
 		s.send("orders", "book")
 		(<-messages).Nack()
 		(<-messages).Nack()
@@ -53,7 +53,7 @@ func TestOneMessageIsOutAtATimeUnlessTheRouteSaysMore(t *testing.T) {
 	for want, route := range map[int][]router.RouteOption{1: nil, 3: {router.Concurrency(3)}} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newScene(t)
-			messages := s.subscribe("orders", route...)
+			messages := s.orders(route...)
 			for range 5 {
 				s.send("orders", "book")
 			}
@@ -97,7 +97,7 @@ func TestCloseKeepsAnAckAndGivesBackTheRest(t *testing.T) {
 
 func TestClosingTheTransportClosesTheChannel(t *testing.T) {
 	s := newScene(t)
-	messages := s.subscribe("orders")
+	messages := s.orders()
 	require.NoError(t, s.Close(t.Context()))
 	assert.Nil(t, <-messages)
 
