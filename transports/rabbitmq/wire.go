@@ -35,8 +35,8 @@ func (t *Transport) marshal(marshaler wamqp.Marshaler, msg *bus.Message) (amqp.P
 
 // seal returns a message in the form in which it waits or lies dead.
 func seal(p amqp.Publishing, info bus.Info) amqp.Publishing {
-	headers := usersHeaders(p.Headers, 12)
-	envelope.Write(info, func(name, value string) { headers[name] = value })
+	headers := usersHeaders(p.Headers, 5)
+	headers[envelope.Header] = envelope.Encode(info)
 	setText(headers, headerUserID, p.UserId)
 	setText(headers, headerExpiration, p.Expiration)
 	p.Headers, p.UserId, p.Expiration, p.DeliveryMode = headers, "", "", amqp.Persistent
@@ -60,7 +60,7 @@ func (*received) NativeTo() string { return "rabbitmq" }
 
 // readEnvelope returns the message's envelope, if it has one.
 func (r *received) readEnvelope() (bus.Info, bool) {
-	return envelope.Read(func(name string) string { return headerText(r.Headers, name) })
+	return envelope.Decode(headerText(r.Headers, envelope.Header))
 }
 
 // unseal undoes seal, once the envelope is known to be meant for its reader.

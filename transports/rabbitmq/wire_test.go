@@ -17,10 +17,11 @@ import (
 // Whatever is in our headers, the message is read, and its retry is whole, counts
 // on, fits a frame, and is steered only by what we wrote.
 func FuzzOurHeaders(f *testing.F) {
-	f.Add("1", "order.placed", "3", "2027-01-01T00:00:00Z", `[{"attempt":1,"at":"2027-01-01T00:00:00Z","error":"x"}]`, "id", false)
-	f.Add("9", "", "-1", "0000-01-01T00:00:00+23:59", `[{"at":"9999-12-31T23:59:59-23:59"}]`, "", true)
-	f.Add("1", strings.Repeat("t", 300), "9223372036854775807", "9999-12-31T23:59:59Z", strings.Repeat("[", 20000), strings.Repeat("i", 300), false)
-	f.Add("1", "\xff", "1e3", "soon", `[{"at":"2027-01-01T00:00:00Z","error":"`+strings.Repeat(`\u0001`, 1000)+`"}]`, "\x00", false)
+	f.Add(`{"v":1,"topic":"order.placed","attempt":3,"due":"2027-01-01T00:00:00Z","history":[{"attempt":1,"at":"2027-01-01T00:00:00Z","error":"x"}]}`, "id", false)
+	f.Add(`{"v":9,"attempt":-1,"due":"0000-01-01T00:00:00+23:59","history":[{"at":"9999-12-31T23:59:59-23:59"}]}`, "", false)
+	f.Add(`{"v":1,"topic":"`+strings.Repeat("é", 300)+`","attempt":9223372036854775807,"stray_since":"9999-12-31T23:59:59Z"}`, strings.Repeat("i", 300), false)
+	f.Add(`{"v":1,"attempt":"3","history":[{"at":"2027-01-01T00:00:00Z","error":"`+strings.Repeat(`\u0001`, 1000)+`"}]}`, "\x00", false)
+	f.Add(strings.Repeat("[", 20000), "", true)
 
 	l := newLayout(defaultNamespace)
 	read := func(t *testing.T, p amqp.Publishing) (*received, bus.Info, *bus.Message) {
@@ -41,15 +42,14 @@ func FuzzOurHeaders(f *testing.F) {
 		return r, info, msg
 	}
 
-	f.Fuzz(func(t *testing.T, version, topic, attempt, when, history, other string, mistyped bool) {
+	f.Fuzz(func(t *testing.T, sealed, other string, mistyped bool) {
 		headers := amqp.Table{
-			"tenant": "acme", envelope.Version: version, envelope.Topic: topic, envelope.Group: other,
-			envelope.Attempt: attempt, envelope.Due: when, envelope.StraySince: when, envelope.History: history,
-			headerID: other, headerExchange: other, headerRoutingKey: topic, headerUserID: other, headerExpiration: other,
+			"tenant": "acme", envelope.Header: sealed,
+			headerID: other, headerExchange: other, headerRoutingKey: other, headerUserID: other, headerExpiration: other,
 			headerExit: other, headerFirstTier: other, digitHeaders[0]: other, "x-death": other,
 		}
 		if mistyped {
-			headers[envelope.Attempt], headers[envelope.History], headers[headerID] = int64(3), []byte(history), nil
+			headers[envelope.Header], headers[headerID] = []byte(sealed), nil
 		}
 		r, info, first := read(t, amqp.Publishing{Headers: headers, Body: []byte("payload")})
 

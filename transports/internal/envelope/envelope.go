@@ -1,111 +1,76 @@
-// Package envelope writes a delivery's [bus.Info] as string-valued headers and
-// reads it back. Every durable transport stores this one format.
+// Package envelope writes a delivery's [bus.Info] as one string and reads it back.
+// Every durable transport stores this one format.
+//
+// It is one JSON object rather than a header for each field, because a broker
+// parses every header again at each hop.
 package envelope
 
 import (
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
 )
 
-// The headers of format version 1. Times are RFC 3339 in UTC.
-const (
-	Version    = "reprise-version"
-	Topic      = "reprise-topic"
-	Group      = "reprise-group" // absent on a scheduled message
-	Attempt    = "reprise-attempt"
-	Due        = "reprise-due"
-	History    = "reprise-history" // a JSON array of bus.Failure
-	StraySince = "reprise-stray-since"
-)
+// Header is the name under which brokers carry the envelope.
+const Header = "reprise-envelope"
 
-const (
-	// MaxBytes bounds all the headers together. JSON escapes at most double an error's text.
-	MaxBytes = 1024 + maxHistoryBytes
+// MaxBytes bounds an envelope. JSON escapes at most double an error's text, and
+// make a foreign topic six times as long.
+const MaxBytes = 6*(bus.MaxTopicBytes+bus.MaxGroupBytes) + bus.MaxHistory*(2*bus.MaxErrorBytes+128)
 
-	maxHistoryBytes = bus.MaxHistory * (2*bus.MaxErrorBytes + 128)
-	maxAttempt      = 1_000_000_000
-)
+const maxAttempt = 1_000_000_000
 
-// Write calls set for each header that describes info.
-func Write(info bus.Info, set func(name, value string)) {
-	set(Version, "1")
-	set(Topic, info.Topic)
-	set(Attempt, strconv.Itoa(min(info.Attempt, maxAttempt)))
-	if info.Group != "" {
-		set(Group, info.Group)
-	}
-	if !info.Due.IsZero() {
-		set(Due, info.Due.UTC().Format(time.RFC3339Nano))
-	}
-	if !info.StraySince.IsZero() {
-		set(StraySince, info.StraySince.UTC().Format(time.RFC3339Nano))
-	}
-	if len(info.History) > 0 {
-		var text strings.Builder
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(info.History) // Only an absurd year fails, and Read lets none in.
-		set(History, strings.TrimSuffix(text.String(), "\n"))
-	}
+// stored is format version 1. Times are RFC 3339 in UTC.
+type stored struct {
+	Version    int           `json:"v"`
+	Topic      string        `json:"topic"`
+	Group      string        `json:"group,omitempty"` // absent on a scheduled message
+	Attempt    int           `json:"attempt"`
+	Due        time.Time     `json:"due,omitzero"`
+	StraySince time.Time     `json:"stray_since,omitzero"`
+	History    []bus.Failure `json:"history,omitempty"`
 }
 
-// Read returns the Info in the headers, or false if they hold no envelope. get
-// returns "" for a header that is absent.
+// Encode returns the envelope of info.
+func Encode(info bus.Info) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(stored{ // Only an absurd year fails, and Decode lets none in.
+		1, info.Topic, info.Group, min(info.Attempt, maxAttempt), info.Due.UTC(), info.StraySince.UTC(), info.History,
+	})
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// Decode returns the Info in an envelope, or false if text is none.
 //
-// Anyone can write these headers, so a damaged one reads as absent: it costs
-// the message its count or its history, never the message itself.
-func Read(get func(name string) string) (bus.Info, bool) {
-	if get(Version) == "" {
+// Anyone can write a header, so a damaged field reads as absent: it costs the
+// message its count or its history, never the message itself.
+func Decode(text string) (bus.Info, bool) {
+	if text == "" || len(text) > MaxBytes {
 		return bus.Info{}, false
 	}
-	info := bus.Info{
-		Topic:      within(get(Topic), bus.MaxTopicBytes),
-		Group:      within(get(Group), bus.MaxGroupBytes),
-		Attempt:    1,
-		Due:        readTime(get(Due)),
-		StraySince: readTime(get(StraySince)),
-		History:    readHistory(within(get(History), maxHistoryBytes)),
+	var s stored
+	_ = json.Unmarshal([]byte(text), &s) // A field of the wrong type is skipped.
+	if s.Version == 0 || len(s.Group) > bus.MaxGroupBytes {
+		return bus.Info{}, false
 	}
-	if attempt, err := strconv.Atoi(get(Attempt)); err == nil {
-		info.Attempt = min(max(attempt, 1), maxAttempt)
+	info := bus.Info{Topic: strings.ToValidUTF8(s.Topic[:min(len(s.Topic), bus.MaxTopicBytes)], ""), Group: s.Group, Attempt: min(max(s.Attempt, 1), maxAttempt)}
+	if plausible(s.Due) {
+		info.Due = s.Due
 	}
-	if time.Until(info.StraySince) > time.Hour { // No clock is that far ahead, and it would be snoozed until then.
-		info.StraySince = time.Time{}
+	if plausible(s.StraySince) && time.Until(s.StraySince) < time.Hour { // It would be snoozed until then.
+		info.StraySince = s.StraySince
+	}
+	if len(s.History) <= bus.MaxHistory {
+		info.History = slices.DeleteFunc(s.History, func(f bus.Failure) bool {
+			return !plausible(f.At) || len(f.Error) > bus.MaxErrorBytes || strings.ContainsFunc(f.Error, control)
+		})
 	}
 	return info, true
-}
-
-func within(text string, limit int) string {
-	if len(text) > limit {
-		return ""
-	}
-	return text
-}
-
-func readTime(text string) time.Time {
-	if text == "" {
-		return time.Time{}
-	}
-	t, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil || !plausible(t) {
-		return time.Time{}
-	}
-	return t
-}
-
-func readHistory(text string) []bus.Failure {
-	var history []bus.Failure
-	if text == "" || json.Unmarshal([]byte(text), &history) != nil || len(history) > bus.MaxHistory {
-		return nil
-	}
-	return slices.DeleteFunc(history, func(f bus.Failure) bool {
-		return !plausible(f.At) || len(f.Error) > bus.MaxErrorBytes || strings.ContainsFunc(f.Error, control)
-	})
 }
 
 func plausible(t time.Time) bool {
