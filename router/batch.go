@@ -28,6 +28,8 @@ func (r *Router) HandleBatch(group, pattern string, size int, wait time.Duration
 	rt := newRoute(r, group, pattern, slices.Concat([]RouteOption{Concurrency(defaultBatches)}, opts))
 	if size < 1 || size > maxConcurrency || wait < 0 {
 		rt.mistake = fmt.Errorf("batches of %d within %v: the size must be from 1 to %d, and the wait not negative", size, wait, maxConcurrency)
+	} else if rt.concurrency > maxConcurrency/size {
+		rt.mistake = fmt.Errorf("%d batches of %d at once are more than %d messages; lower the size or the concurrency", rt.concurrency, size, maxConcurrency)
 	} else if handler != nil && rt.concurrency > 0 {
 		rt.handler = (&batcher{route: rt, handler: handler, size: size, wait: wait, slots: make(chan struct{}, rt.concurrency)}).handle
 		rt.concurrency *= size
