@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // A lane has at most laneBytes unconfirmed. Each message counts as at least
@@ -80,7 +81,7 @@ func closeReason(ch *amqp.Channel) func() error {
 }
 
 // send publishes the parcels in order and sets the fate of each.
-func (l *lane) send(ctx context.Context, background *tasks, parcels []*parcel) {
+func (l *lane) send(ctx context.Context, background *tasks.Group, parcels []*parcel) {
 	sent, done := 0, 0
 	for done < len(parcels) {
 		// A sender waits for room only when it holds none, or two could deadlock.
@@ -95,7 +96,7 @@ func (l *lane) send(ctx context.Context, background *tasks, parcels []*parcel) {
 			}
 			l.publish(parcels[sent])
 			sent++
-		case parcels[done].confirm == nil || wait(ctx, parcels[done].confirm.Done()) == nil:
+		case parcels[done].confirm == nil || tasks.Wait(ctx, parcels[done].confirm.Done()) == nil:
 			l.finish(parcels[done])
 			done++
 		default:
@@ -129,13 +130,13 @@ func (l *lane) finish(p *parcel) {
 
 // abandon finishes, in the background, the parcels whose sender has stopped
 // waiting. A return left unclaimed could be taken for a later message's.
-func (l *lane) abandon(background *tasks, parcels []*parcel) {
+func (l *lane) abandon(background *tasks.Group, parcels []*parcel) {
 	copies := make([]parcel, len(parcels))
 	for i, p := range parcels {
 		copies[i] = *p
 		copies[i].Body, copies[i].Headers = bytes.Clone(p.Body), maps.Clone(p.Headers)
 	}
-	background.start(func() {
+	background.Start(func() {
 		for i := range copies {
 			if copies[i].confirm != nil {
 				copies[i].confirm.Wait()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/ready"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 	"github.com/reprisebus/reprise/transports/internal/window"
 )
 
@@ -28,7 +29,7 @@ type consumer struct {
 	waiting atomic.Int32  // workers in Next
 	hungry  chan struct{} // a worker has found the buffer empty
 
-	storing  tasks           // the retries and dead letters on their way to the broker
+	storing  tasks.Group     // the retries and dead letters on their way to the broker
 	closing  context.Context // ends when Close is called
 	life     context.Context // ends when Close has waited for storing
 	shut     context.CancelFunc
@@ -42,7 +43,7 @@ func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.Consu
 	if err := t.enter(ctx); err != nil {
 		return nil, err
 	}
-	defer t.calls.leave()
+	defer t.calls.Leave()
 	src, err := newSource(t.layout, t.config, group, t.instance)
 	if err != nil {
 		return nil, fmt.Errorf("rabbitmq: group %q: %w", group.Name, err)
@@ -85,7 +86,7 @@ func (c *consumer) start(ctx context.Context, giveUp func(error) bool) (*session
 			return nil, backoff.Permanent(err)
 		}
 		return s, err
-	}, pacing(ctx))
+	}, tasks.Pacing(ctx))
 }
 
 // run replaces each session that ends, until the consumer is closed.
@@ -149,9 +150,9 @@ func (c *consumer) Close(ctx context.Context) (err error) {
 	c.close.Do(func() {
 		defer c.transport.disown(c)
 		c.shut()
-		storeErr := wait(ctx, c.storing.stop())
+		storeErr := tasks.Wait(ctx, c.storing.Stop())
 		c.end()
-		if err = cmp.Or(storeErr, wait(ctx, c.finished)); err != nil {
+		if err = cmp.Or(storeErr, tasks.Wait(ctx, c.finished)); err != nil {
 			err = fmt.Errorf("rabbitmq: close the consumer of group %q: %w", c.source.Name, err)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/sweep"
 )
 
 // A listing reads this far ahead of its caller. One that fits has let go of the
@@ -17,10 +18,6 @@ const (
 	readAhead      = 5000
 	readAheadBytes = 32 << 20
 )
-
-// sendSpacing is how long a chosen letter may wait for others to share its
-// batch, so that a filter that paces itself paces the replay.
-const sendSpacing = 20 * time.Millisecond
 
 var errTierGone = errors.New("its group's queue, or a tier on the way there, was gone")
 
@@ -73,10 +70,8 @@ func (t *Transport) DeleteDeadLetters(ctx context.Context, group string, filter 
 // out the rest of its delay.
 func (t *Transport) Replay(ctx context.Context, group string, filter bus.Filter) (int, error) {
 	return t.take(ctx, group, filter, func(letters []bus.DeadLetter) []error {
-		// What has been chosen is seen through, so that stopping makes no duplicates.
-		sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		sending, cancel := sweep.Finishing(ctx)
 		defer cancel()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(goodbyeTime, cancel) })()
 
 		parcels, batches := make([]*parcel, len(letters)), map[string][]*parcel{}
 		for i, letter := range letters {
@@ -130,17 +125,14 @@ func (t *Transport) take(ctx context.Context, group string, chosen bus.Filter, d
 	taken, stuck := 0, 0
 	var why error
 	err := t.eachPage(ctx, group, func(s *scan, page []*received) (more bool, err error) {
-		gone := make([]bool, len(page))
-		for next := 0; next < len(page) && ctx.Err() == nil; {
-			var letters []bus.DeadLetter
-			var positions []int
-			for began := time.Now(); next < len(page) && ctx.Err() == nil && time.Since(began) < sendSpacing; next++ {
-				if letter := t.describe(group, page[next]); chosen(letter) {
-					letters, positions = append(letters, letter), append(positions, next)
-				}
-			}
-			for i, fate := range dispose(letters) {
-				if gone[positions[i]] = fate == nil; fate == nil {
+		letters := make([]bus.DeadLetter, len(page))
+		for i, r := range page {
+			letters[i] = t.describe(group, r)
+		}
+		gone := map[bus.Native]bool{}
+		for batch := range sweep.Choose(ctx, letters, chosen) {
+			for i, fate := range dispose(batch) {
+				if gone[batch[i].Native] = fate == nil; fate == nil {
 					taken++
 				} else {
 					stuck, why = stuck+1, cmp.Or(why, fate)

@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // A delivery is a received message that a session has yet to settle.
@@ -131,18 +132,18 @@ func (d *delivery) replace(successor string, store func(context.Context) error) 
 		return
 	}
 	s, c := d.session, d.session.consumer
-	c.storing.start(func() {
+	c.storing.Start(func() {
 		defer d.end()
-		if !c.transport.tasks.enter() {
+		if !c.transport.tasks.Enter() {
 			return
 		}
-		defer c.transport.tasks.leave()
+		defer c.transport.tasks.Leave()
 		ctx := d.tenure()
 		err := store(ctx)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, bus.ErrClosed) {
 			c.transport.config.Logger.Warn("reprise: rabbitmq: could not store a "+successor+"; holding the message and trying again",
 				"group", c.source.Name, "topic", d.info.Topic, "error", err)
-			err = backoff.Retry(func() error { return store(ctx) }, pacing(c.closing))
+			err = backoff.Retry(func() error { return store(ctx) }, tasks.Pacing(c.closing))
 		}
 		if err == nil {
 			s.finish(d)

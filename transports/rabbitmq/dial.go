@@ -41,7 +41,7 @@ func (t *Transport) dial(ctx context.Context, node, role string) (*connection, e
 	}
 	sock := newSocket(conn, tcp, max(a.dialTimeout, 2*a.heartbeat))
 	defer context.AfterFunc(ctx, func() { _ = sock.Close() })()
-	if !t.tasks.start(sock.flush) {
+	if !t.tasks.Start(sock.flush) {
 		_ = sock.Close()
 	}
 

@@ -3,6 +3,8 @@ package rabbitmq
 import (
 	"context"
 	"log/slog"
+
+	"github.com/reprisebus/reprise/transports/internal/notify"
 )
 
 // An EventKind says what an [Event] is about.
@@ -32,29 +34,19 @@ type Event struct {
 	Err      error
 }
 
-const eventBacklog = 1024
-
-// events passes events to the log and to the user's hook, which can neither
-// delay nor crash the transport.
+// events passes events to the log and to the user's hook.
 type events struct {
-	logger  *slog.Logger
-	hook    func(Event)
-	backlog chan Event
+	logger *slog.Logger
+	hook   *notify.Hook[Event]
 }
 
 func newEvents(cfg Config) *events {
-	return &events{logger: cfg.Logger, hook: cfg.OnEvent, backlog: make(chan Event, eventBacklog)}
+	return &events{cfg.Logger, notify.New(cfg.OnEvent, cfg.Logger)}
 }
 
 func (e *events) raise(event Event) {
 	e.log(event)
-	if e.hook == nil {
-		return
-	}
-	select {
-	case e.backlog <- event:
-	default:
-	}
+	e.hook.Raise(event)
 }
 
 // log thins a run of failures out to the 1st, 2nd, 4th and so on. A failed
@@ -73,24 +65,4 @@ func (e *events) log(event Event) {
 		attrs = append(attrs, slog.Int("failures", event.Failures), slog.String("error", event.Err.Error()))
 	}
 	e.logger.LogAttrs(context.Background(), level, "reprise: rabbitmq: "+string(event.Kind), attrs...)
-}
-
-// deliver calls the hook until ctx ends.
-func (e *events) deliver(ctx context.Context) {
-	for ctx.Err() == nil {
-		select {
-		case event := <-e.backlog:
-			e.call(event)
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (e *events) call(event Event) {
-	defer func() {
-		if value := recover(); value != nil {
-			e.logger.Error("reprise: rabbitmq: the OnEvent hook panicked", "panic", value)
-		}
-	}()
-	e.hook(event)
 }

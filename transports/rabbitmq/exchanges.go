@@ -55,3 +55,7 @@ func (*exchangePublisher) PublishAfter(context.Context, time.Duration, string, .
 	return fmt.Errorf("rabbitmq: scheduling to an exchange of your own: %w, because a message that it "+
 		"could not route would freeze a tier for everyone; schedule to a group that passes it on", errors.ErrUnsupported)
 }
+
+// Ping and String let an outbox watch and name its destination.
+func (e *exchangePublisher) Ping(ctx context.Context) error { return e.transport.Ping(ctx) }
+func (e *exchangePublisher) String() string                 { return e.transport.String() }

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // goodbyeTime is how long the broker gets to answer when we close a connection.
@@ -36,21 +37,11 @@ func newLink(t *Transport, role string) *link {
 	return &link{transport: t, role: role, up: make(chan struct{}), last: t.broker.endpoint(t.broker.nodes[0]), alarm: context.Background()}
 }
 
-// pacing spaces the attempts at something that has failed.
-func pacing(ctx context.Context) backoff.BackOffContext {
-	return backoff.WithContext(backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(50*time.Millisecond),
-		backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(2*time.Second),
-		backoff.WithMaxElapsedTime(0),
-	), ctx)
-}
-
 // open makes the first connection, and then keeps the link up until the transport closes.
 func (l *link) open(ctx context.Context) error {
 	conn, _, err := l.connect(ctx, hopeless)
 	if err == nil {
-		l.transport.tasks.start(func() { l.keepUp(conn) })
+		l.transport.tasks.Start(func() { l.keepUp(conn) })
 	}
 	return err
 }
@@ -104,7 +95,7 @@ func (l *link) connect(ctx context.Context, giveUp func(error) bool) (conn *conn
 			l.turnToNextNode()
 		}
 		return err
-	}, pacing(ctx))
+	}, tasks.Pacing(ctx))
 	if err != nil && ctx.Err() != nil {
 		err = l.explain(ctx.Err())
 	}
@@ -226,7 +217,7 @@ func (l *link) withChannel(ctx context.Context, requests func(*amqp.Channel) err
 	return backoff.Retry(func() error {
 		ch, err := l.channel(ctx)
 		if err == nil {
-			err = l.transport.tasks.await(ctx, func() error {
+			err = l.transport.tasks.Await(ctx, func() error {
 				defer ch.Close() // The requests have had their answers.
 				return requests(ch)
 			})
@@ -235,7 +226,7 @@ func (l *link) withChannel(ctx context.Context, requests func(*amqp.Channel) err
 			return backoff.Permanent(err)
 		}
 		return err
-	}, pacing(ctx))
+	}, tasks.Pacing(ctx))
 }
 
 // channel opens a channel, which the caller closes.
@@ -245,7 +236,7 @@ func (l *link) channel(ctx context.Context) (*amqp.Channel, error) {
 		if err != nil {
 			return nil, err
 		}
-		ch, err := obtain(ctx, l.transport.tasks, conn.Channel, func(ch *amqp.Channel) { _ = ch.Close() })
+		ch, err := tasks.Obtain(ctx, l.transport.tasks, conn.Channel, func(ch *amqp.Channel) { _ = ch.Close() })
 		if err == nil || !conn.IsClosed() {
 			return ch, err
 		}

@@ -70,7 +70,7 @@ func (d *delivery) again(delay time.Duration, info bus.Info) {
 	s, c := d.session, d.session.consumer
 	fresh := &delivery{received: d.received, session: s, slot: d.slot, key: d.key, turn: d.turn, info: info}
 	fresh.msg, _ = fresh.message(c.source.marshaler) // It decoded before.
-	c.transport.tasks.start(func() {
+	c.transport.tasks.Start(func() {
 		select {
 		case <-time.After(delay):
 			c.buffer.Push(fresh)

@@ -73,7 +73,7 @@ func (t *Transport) publish(ctx context.Context, marshaler wamqp.Marshaler, dela
 	if err := t.enter(ctx); err != nil {
 		return err
 	}
-	defer t.calls.leave()
+	defer t.calls.Leave()
 	if err := bus.CheckPublish(delay, topic, msgs, int(t.maxPayload.Load())); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // closeTime bounds how long Close waits for work in flight.
@@ -53,8 +54,8 @@ type Transport struct {
 	sender                *sender
 	events                *events
 
-	calls   *tasks          // users' calls in flight
-	tasks   *tasks          // our goroutines
+	calls   *tasks.Group    // users' calls in flight
+	tasks   *tasks.Group    // our goroutines
 	closing context.Context // ends when Close is called
 	life    context.Context // ends when Close has waited for work in flight
 	shut    context.CancelFunc
@@ -83,21 +84,21 @@ func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 		instance:  strings.ToLower(rand.Text()[:12]),
 		givenBack: map[string]*atomic.Int64{},
 		events:    newEvents(cfg),
-		calls:     &tasks{},
-		tasks:     &tasks{},
+		calls:     &tasks.Group{},
+		tasks:     &tasks.Group{},
 		consumers: map[*consumer]bool{},
 	}
 	t.life, t.end = context.WithCancel(context.Background())
 	t.closing, t.shut = context.WithCancel(t.life)
 	t.publishing, t.consuming = newLink(t, "publishing"), newLink(t, "consuming")
 	t.topology, t.sender = newTopology(t.layout, t.consuming, cfg.NoDeclare), newSender(t, t.publishing)
-	go t.events.deliver(t.life) // Close does not wait for it, since the hook may call Close.
+	go t.events.hook.Deliver(t.life) // Close does not wait for it, since the hook may call Close.
 
 	if err := t.connect(ctx); err != nil {
 		_ = t.Close(ctx)
 		return nil, fmt.Errorf("rabbitmq: %w", err)
 	}
-	t.tasks.start(func() {
+	t.tasks.Start(func() {
 		t.topology.mend(t.closing, func(err error) {
 			cfg.Logger.Warn("reprise: rabbitmq: could not repair the topology", "error", err)
 		})
@@ -176,8 +177,8 @@ func (t *Transport) Close(ctx context.Context) (err error) {
 		for i, c := range consumers {
 			closers.Go(func() { errs[i] = c.Close(ctx) })
 		}
-		callsDone := t.calls.stop()
-		_ = wait(ctx, callsDone) // Those cut short report it themselves.
+		callsDone := t.calls.Stop()
+		_ = tasks.Wait(ctx, callsDone) // Those cut short report it themselves.
 		closers.Wait()
 		err = errors.Join(errs...)
 		t.topology.deleteTemporary(ctx)
@@ -186,7 +187,7 @@ func (t *Transport) Close(ctx context.Context) (err error) {
 		t.consuming.hangUp(ctx)
 		closers.Wait()
 		t.end()
-		<-t.tasks.stop()
+		<-t.tasks.Stop()
 	})
 	return err
 }
@@ -200,7 +201,7 @@ func (t *Transport) usable(ctx context.Context) error {
 
 // enter admits a call that Close should wait for. The caller then leaves t.calls.
 func (t *Transport) enter(ctx context.Context) error {
-	if err := t.usable(ctx); err != nil || t.calls.enter() {
+	if err := t.usable(ctx); err != nil || t.calls.Enter() {
 		return err
 	}
 	return t.usable(ctx)
@@ -214,7 +215,7 @@ func (t *Transport) adopt(c *consumer, first *session) bool {
 		return false
 	}
 	t.consumers[c] = true
-	return t.tasks.start(func() { c.run(first) })
+	return t.tasks.Start(func() { c.run(first) })
 }
 
 func (t *Transport) disown(c *consumer) {

@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 const (
@@ -55,7 +56,7 @@ func (t *Transport) startScan(ctx context.Context, group string) (*scan, error) 
 	err := backoff.Retry(func() error {
 		ch, err := t.consuming.channel(ctx)
 		if err == nil {
-			s.ch, err = obtain(ctx, t.tasks, func() (*amqp.Channel, error) { return ch, s.lock(ch, group) },
+			s.ch, err = tasks.Obtain(ctx, t.tasks, func() (*amqp.Channel, error) { return ch, s.lock(ch, group) },
 				func(ch *amqp.Channel) { _ = ch.Close() })
 		}
 		if interrupted(err) || errors.Is(err, bus.ErrBusy) && time.Now().Before(deadline) {
@@ -109,7 +110,7 @@ func (s *scan) next(ctx context.Context) ([]*received, error) {
 		return nil, nil
 	}
 	ch, left, size, tag := s.ch, s.left, min(s.pageSize, s.left), "page-"+strconv.Itoa(len(s.kept))
-	messages, err := obtain(ctx, s.transport.tasks, func() ([]*received, error) {
+	messages, err := tasks.Obtain(ctx, s.transport.tasks, func() ([]*received, error) {
 		if left < 0 {
 			return s.get(ch)
 		}
@@ -183,17 +184,17 @@ func (s *scan) fetch(ch *amqp.Channel, tag string, size int) ([]*received, error
 }
 
 // remove acknowledges those of the latest page's messages that are marked.
-func (s *scan) remove(messages []*received, marked []bool) error {
+func (s *scan) remove(messages []*received, marked map[bus.Native]bool) error {
 	kept := &s.kept[len(s.kept)-1]
 	*kept = nil
 	inOrder := 0 // how many one multiple ack can take: none, once anything is kept
 	if s.removed == s.read-len(messages) {
-		for inOrder < len(marked) && marked[inOrder] {
+		for inOrder < len(messages) && marked[messages[inOrder]] {
 			inOrder++
 		}
 	}
 	for i, r := range messages {
-		if !marked[i] {
+		if !marked[r] {
 			*kept = append(*kept, r.DeliveryTag)
 			continue
 		}
@@ -210,7 +211,7 @@ func (s *scan) remove(messages []*received, marked []bool) error {
 // finish hands back what was kept and lets go of the lock. It does so even if
 // ctx has ended, but then does not wait.
 func (s *scan) finish(ctx context.Context) error {
-	return s.transport.tasks.await(ctx, func() error {
+	return s.transport.tasks.Await(ctx, func() error {
 		defer s.ch.Close() // Closing hands back whatever is left.
 		if s.left == abandoned {
 			return nil

@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // A sender gets parcels confirmed, across lost connections and missing topology.
@@ -44,7 +45,7 @@ func (s *sender) send(ctx context.Context, parcels []*parcel, tiers ...tier) {
 				return errLaneClosed
 			}
 			return nil
-		}, pacing(ctx))
+		}, tasks.Pacing(ctx))
 		failAll(again, err)
 	}
 	for _, p := range parcels {
@@ -139,7 +140,7 @@ func (s *sender) prepare(ctx context.Context, to address, tiers []tier) (*lane, 
 	if err != nil {
 		return nil, err
 	}
-	return obtain(ctx, s.transport.tasks, func() (*lane, error) {
+	return tasks.Obtain(ctx, s.transport.tasks, func() (*lane, error) {
 		l, err := newLane(ch)
 		if err == nil {
 			s.mu.Lock()

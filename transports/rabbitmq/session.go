@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/transports/internal/keyed"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 const (
@@ -67,7 +68,7 @@ func (c *consumer) openSession(ctx context.Context) (*session, error) {
 		flooded:   make(chan struct{}, 1),
 	}
 	s.live, s.end = context.WithCancel(t.life)
-	return obtain(ctx, t.tasks, func() (*session, error) {
+	return tasks.Obtain(ctx, t.tasks, func() (*session, error) {
 		if c.pulls != nil {
 			return s, nil
 		}

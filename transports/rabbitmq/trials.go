@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // A suspect is a delivery that has come back often for no reason that this
@@ -65,7 +66,7 @@ func (s suspect) writeNote(ctx context.Context) error {
 	defer context.AfterFunc(unblocked, cancel)()
 
 	// A note that is on its way cannot be called back, so one that arrives late is taken out.
-	_, err := obtain(ctx, t.tasks, func() (*parcel, error) {
+	_, err := tasks.Obtain(ctx, t.tasks, func() (*parcel, error) {
 		p := &parcel{
 			address:    address{exchange: t.layout.direct, key: t.layout.trialsQueue(c.source.Name)},
 			Publishing: amqp.Publishing{DeliveryMode: amqp.Persistent, AppId: t.instance, Body: []byte(s.note)},
@@ -83,11 +84,11 @@ func (s suspect) writeNote(ctx context.Context) error {
 // be taken for a crash. Close waits for it.
 func (s suspect) EndTrial(ctx context.Context) error {
 	t := s.session.consumer.transport
-	return t.tasks.await(ctx, func() error {
-		if !t.calls.enter() {
+	return t.tasks.Await(ctx, func() error {
+		if !t.calls.Enter() {
 			return bus.ErrClosed
 		}
-		defer t.calls.leave()
+		defer t.calls.Leave()
 		return s.clearNotes()
 	})
 }
@@ -102,7 +103,7 @@ func (s suspect) clearNotes() error {
 			return errNoteMissing
 		}
 		return backoff.Permanent(err)
-	}, backoff.WithMaxRetries(pacing(t.life), noteSearches))
+	}, backoff.WithMaxRetries(tasks.Pacing(t.life), noteSearches))
 }
 
 // readNotes reads the whole trials queue, which is nearly always empty, and returns

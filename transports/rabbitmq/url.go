@@ -16,6 +16,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/transports/internal/urls"
 )
 
 const (
@@ -52,7 +54,7 @@ func parseURL(raw string, cfg *Config) (*broker, error) {
 	base, rawQuery, _ := strings.Cut(raw, "?")
 	uri, err := amqp.ParseURI(base)
 	query, queryErr := url.ParseQuery(rawQuery)
-	if err != nil || queryErr != nil || strayAt(raw) {
+	if err != nil || queryErr != nil || urls.StrayAt(raw) {
 		return nil, errBadURL
 	}
 	a := &broker{
@@ -101,14 +103,6 @@ func parseURL(raw string, cfg *Config) (*broker, error) {
 		err = errors.New("TLS is configured, but the URL starts with amqp://; use amqps://")
 	}
 	return a, err
-}
-
-// strayAt reports an @ after the host. It means that an unescaped character cut
-// the password short, and the rest would be shown as a host or vhost.
-func strayAt(raw string) bool {
-	_, rest, _ := strings.Cut(raw, "://")
-	end := strings.IndexAny(rest, "/?#")
-	return end >= 0 && strings.Contains(rest[end:], "@")
 }
 
 func text(field *string) func(string) error {

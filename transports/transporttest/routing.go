@@ -66,21 +66,22 @@ func (routing) AMessageMatchingTwoPatternsOfAGroupComesOnce(t *scene) {
 }
 
 func (routing) TheInstancesOfAGroupCompete(t *scene) {
+	bothBusy := make(chan struct{})
 	work := func(context.Context, *bus.Message) error {
-		time.Sleep(time.Millisecond)
+		select {
+		case <-bothBusy:
+		case <-t.ctx.Done():
+		}
 		return nil
 	}
 	one := t.serve(billing, placed, work, router.Concurrency(1))
 	other := t.peer().serve(billing, placed, work, router.Concurrency(1))
 
-	var sent []*bus.Message
-	t.until("both instances to get a message", func() bool {
-		batch := orders(10)
-		t.publish(placed, batch...)
-		sent = append(sent, batch...)
-		t.until("the batch to be handled", func() bool { return len(one.calls)+len(other.calls) >= len(sent) })
-		return len(one.calls) > 0 && len(other.calls) > 0
-	})
+	sent := orders(100)
+	t.publish(placed, sent...)
+	t.until("both instances to get a message", func() bool { return len(one.calls) > 0 && len(other.calls) > 0 })
+	close(bothBusy)
+	t.until("all to be handled", func() bool { return len(one.calls)+len(other.calls) >= len(sent) })
 
 	handled := slices.Concat(one.take(len(one.calls)), other.take(len(other.calls)))
 	assert.ElementsMatch(t, ids(sent), callIDs(handled))

@@ -12,7 +12,7 @@ import (
 
 const (
 	lookahead = 100 * time.Millisecond
-	maxAhead  = 2048     // messages beyond the concurrency
+	maxAhead  = 4096     // messages beyond the concurrency
 	maxBytes  = 64 << 20 // of payload beyond the concurrency
 )
 

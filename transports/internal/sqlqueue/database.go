@@ -1,0 +1,120 @@
+// Package sqlqueue is the queue logic of the SQL transports. A driver supplies a
+// [Database]: a way to run statements, and the little SQL that differs.
+//
+// Every message is a row of reprise_messages, in a named queue, and is ready once
+// its due time has passed. Claiming it moves that time to the end of a lease, so a
+// message whose consumer died becomes ready again with nobody's help.
+package sqlqueue
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// A Value is an argument of a statement, or the place for a column of its result.
+type Value = any //nolint:forbidigo // Database drivers take nothing more specific.
+
+// A Row is one row of a result.
+type Row interface {
+	Scan(columns ...Value) error
+}
+
+// A Conn runs statements, which number their parameters from $1. An argument may
+// be an []int64 or a []string, for use with [Dialect.List].
+type Conn interface {
+	// Query calls each, which may be nil, for every row of the result.
+	Query(ctx context.Context, statement string, each func(Row) error, args ...Value) error
+	// Insert adds rows to reprise_messages in order, and announces their queues.
+	Insert(ctx context.Context, records []Record) error
+}
+
+// A Database is a driver's side of a transport.
+type Database interface {
+	// Read runs statements that change nothing.
+	Read(ctx context.Context, statements func(Conn) error) error
+	// Write runs statements in one durable transaction.
+	Write(ctx context.Context, statements func(Conn) error) error
+	// Insert is Write for a single [Conn.Insert].
+	Insert(ctx context.Context, records []Record) error
+	// Listen calls announce with the queue of each insert that another process
+	// commits, as far as the database can tell, until ctx ends.
+	Listen(ctx context.Context, announce func(queue string))
+	// Transient reports whether a failure is an outage that is worth waiting out.
+	Transient(err error) bool
+	// Close closes whatever the driver opened itself.
+	Close() error
+}
+
+// A Dialect is the SQL that differs between databases.
+type Dialect struct {
+	Name string
+	// Migrations holds the script that makes each version of the schema from the one
+	// before, with a semicolon and a line break after every statement.
+	Migrations []string
+	// HasSchema counts the tables called reprise_schema.
+	HasSchema string
+	// LockSchema makes other migrations wait for the end of the transaction. It is
+	// empty where Write already does.
+	LockSchema string
+
+	Now        string // the database's time, in microseconds since 1970
+	List       string // a format that turns parameter number %[1]s, a list of type %[2]s, into the table list(value)
+	ForUpdate  string // locks the selected rows
+	SkipLocked string // the same, and passes over those that are locked
+
+	// Poll is how often to look for work that nobody announced.
+	Poll time.Duration
+}
+
+// Querier is what [sql.Conn] and [sql.Tx] have in common.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...Value) (*sql.Rows, error)
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+// Query implements [Conn.Query] on database/sql.
+func Query(ctx context.Context, q Querier, statement string, each func(Row) error, args ...Value) error {
+	rows, err := q.QueryContext(ctx, statement, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if each != nil {
+			if err := each(rows); err != nil {
+				return err
+			}
+		}
+	}
+	return rows.Err()
+}
+
+// into returns a function that scans a result's one row.
+func into(columns ...Value) func(Row) error {
+	return func(row Row) error { return row.Scan(columns...) }
+}
+
+// column returns the first column of a result.
+func column[T any](ctx context.Context, conn Conn, statement string, args ...Value) (values []T, err error) {
+	var value T
+	err = conn.Query(ctx, statement, func(row Row) error {
+		err := row.Scan(&value)
+		values = append(values, value)
+		return err
+	}, args...)
+	return values, err
+}
+
+// InTx runs work in a transaction of database/sql, and commits it if that returns nil.
+func InTx(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
+	if err := work(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}

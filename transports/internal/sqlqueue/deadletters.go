@@ -1,0 +1,155 @@
+package sqlqueue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/sweep"
+)
+
+// DeadLetters implements [bus.Transport]. It holds nothing, so it never makes another operation wait.
+func (t *Transport) DeadLetters(ctx context.Context, group string, filters ...bus.Filter) iter.Seq2[bus.DeadLetter, error] {
+	chosen := bus.All(filters...)
+	return func(yield func(bus.DeadLetter, error) bool) {
+		for page, err := range t.pages(ctx, group) {
+			for _, row := range page {
+				if err = t.usable(ctx); err != nil {
+					break
+				}
+				if letter := describe(group, row); chosen(letter) && !yield(letter, nil) {
+					return
+				}
+			}
+			if err != nil {
+				yield(bus.DeadLetter{}, err)
+				return
+			}
+		}
+	}
+}
+
+// Replay implements [bus.Transport].
+func (t *Transport) Replay(ctx context.Context, group string, filter bus.Filter) (int, error) {
+	return t.take(ctx, group, filter, func(r *routes, row *stored) []target {
+		if group == bus.Parked {
+			return r.match(row.Topic)
+		}
+		return r.queuesOf(group)
+	})
+}
+
+// DeleteDeadLetters implements [bus.Transport].
+func (t *Transport) DeleteDeadLetters(ctx context.Context, group string, filter bus.Filter) (int, error) {
+	return t.take(ctx, group, filter, nil)
+}
+
+// take removes the chosen letters. With a destination, it sends each there, and
+// leaves those that have none.
+func (t *Transport) take(ctx context.Context, group string, chosen bus.Filter, destination func(*routes, *stored) []target) (taken int, err error) {
+	if chosen == nil {
+		return 0, bus.ErrNoFilter
+	}
+	finishing, cancel := sweep.Finishing(ctx)
+	defer cancel()
+	stuck := 0
+	for page, err := range t.pages(ctx, group) {
+		if err != nil {
+			return taken, err
+		}
+		for rows := range sweep.Choose(ctx, page, func(row *stored) bool { return chosen(describe(group, row)) }) {
+			var moved move
+			if err := t.write(finishing, func(ctx context.Context, conn Conn) (err error) {
+				moved, err = t.move(ctx, conn, rows, destination)
+				return err
+			}); err != nil {
+				return taken, err
+			}
+			t.alarms.announce(moved.records)
+			taken, stuck = taken+moved.taken, stuck+moved.stuck
+		}
+	}
+	if err = ctx.Err(); err == nil && stuck > 0 {
+		err = fmt.Errorf("%d messages of %s stay where they were: %w", stuck, group, bus.ErrUnroutable)
+	}
+	return taken, err
+}
+
+type move struct {
+	records      []Record
+	taken, stuck int
+}
+
+// move goes by which rows it deleted, since another operation may be after the same ones.
+func (t *Transport) move(ctx context.Context, conn Conn, rows []*stored, destination func(*routes, *stored) []target) (m move, err error) {
+	r, err := t.currentRoutes(ctx, conn)
+	if err != nil {
+		return m, err
+	}
+	going := slices.DeleteFunc(slices.Clone(rows), func(row *stored) bool { return destination != nil && len(destination(r, row)) == 0 })
+	deleted, err := column[int64](ctx, conn, t.sql.takeLetters, seqsOf(going))
+	m.taken, m.stuck = len(deleted), len(rows)-len(going)
+	if err != nil || destination == nil || m.taken == 0 {
+		return m, err
+	}
+	slices.Sort(deleted)
+	for _, row := range going {
+		if _, ours := slices.BinarySearch(deleted, row.seq); ours {
+			revived := row.fresh()
+			revived.Envelope = ""
+			m.records = fanOut(m.records, revived, destination(r, row))
+		}
+	}
+	return m, conn.Insert(ctx, m.records)
+}
+
+// pages reads, in order, the letters that a group had when the reading began.
+func (t *Transport) pages(ctx context.Context, group string) iter.Seq2[[]*stored, error] {
+	return func(yield func([]*stored, error) bool) {
+		last, err := t.lastLetter(ctx, group)
+		var page []*stored
+		for after := int64(0); err == nil && after < last; after = page[len(page)-1].seq {
+			size := pageSize(page)
+			err = t.read(ctx, func(ctx context.Context, conn Conn) error {
+				page = nil
+				return conn.Query(ctx, t.sql.letters, collect(&page), deadQueue(group), after, last, size)
+			})
+			if err != nil {
+				break
+			}
+			if len(page) == 0 || !yield(page, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(nil, fmt.Errorf("dead letters of %s: %w", group, err))
+		}
+	}
+}
+
+func (t *Transport) lastLetter(ctx context.Context, group string) (last int64, err error) {
+	if group != bus.Parked {
+		if err := bus.CheckGroup(group); err != nil {
+			return 0, err
+		}
+	}
+	err = t.read(ctx, func(ctx context.Context, conn Conn) error {
+		known, err := column[bool](ctx, conn, t.sql.group, group)
+		if err == nil && len(known) == 0 && group != bus.Parked {
+			return bus.ErrUnknownGroup
+		}
+		return cmp.Or(err, conn.Query(ctx, t.sql.lastLetter, into(&last), deadQueue(group)))
+	})
+	return last, err
+}
+
+func describe(group string, row *stored) bus.DeadLetter {
+	info := row.info()
+	if info.Group = group; group == bus.Parked {
+		info.Group, info.Attempt = "", 0
+	}
+	return bus.NewDeadLetter(row.message(), info)
+}

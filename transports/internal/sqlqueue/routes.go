@@ -1,0 +1,158 @@
+package sqlqueue
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+const (
+	// temporaryLife is how long an instance's own queue outlasts a process that did not close.
+	temporaryLife = 5 * time.Minute
+	maxTopics     = 1 << 16 // in the cache of one routing table
+)
+
+// PrivatePrefix starts the topics that no wildcard matches, so that an outbox can
+// share a database with groups that take everything.
+const PrivatePrefix = "reprise-outbox."
+
+// A target is a queue that messages can be routed to.
+type target struct {
+	queue, group string
+	ordered      bool
+}
+
+// routes is one version of the routing table.
+type routes struct {
+	version  int64
+	targets  []target // once for each pattern, by queue
+	patterns []string
+
+	mu      sync.Mutex
+	byTopic map[string][]target
+}
+
+// currentRoutes returns a table that has every group declared before the call.
+func (t *Transport) currentRoutes(ctx context.Context, conn Conn) (*routes, error) {
+	var version int64
+	if err := conn.Query(ctx, t.sql.routesVersion, into(&version)); err != nil {
+		return nil, err
+	}
+	if known := t.routes.Load(); known != nil && known.version == version {
+		return known, nil
+	}
+	r := &routes{version: version, byTopic: map[string][]target{}}
+	err := conn.Query(ctx, t.sql.routes, func(row Row) error {
+		var to target
+		var pattern string
+		err := row.Scan(&to.queue, &pattern, &to.group, &to.ordered)
+		r.targets, r.patterns = append(r.targets, to), append(r.patterns, pattern)
+		return err
+	})
+	if err == nil {
+		t.routes.Store(r)
+	}
+	return r, err
+}
+
+// match returns the queues that take a topic.
+func (r *routes) match(topic string) []target {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	matched, known := r.byTopic[topic]
+	if known {
+		return matched
+	}
+	for i, pattern := range r.patterns {
+		if pattern == topic || bus.Match(pattern, topic) && !strings.HasPrefix(topic, PrivatePrefix) {
+			matched = append(matched, r.targets[i])
+		}
+	}
+	if len(r.byTopic) == maxTopics {
+		clear(r.byTopic)
+	}
+	r.byTopic[topic] = slices.Compact(matched)
+	return r.byTopic[topic]
+}
+
+// queuesOf returns a group's queue, or each instance's if it is temporary.
+func (r *routes) queuesOf(group string) []target {
+	return slices.Compact(slices.DeleteFunc(slices.Clone(r.targets), func(to target) bool { return to.group != group }))
+}
+
+// fanOut appends a record for each target.
+func fanOut(records []Record, r Record, targets []target) []Record {
+	for _, to := range targets {
+		records = append(records, r.into(to))
+	}
+	return records
+}
+
+// Declare implements [bus.Transport].
+func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
+	if err := group.Check(); err != nil {
+		return err
+	}
+	queue := t.queueOf(group)
+	err := t.write(ctx, func(ctx context.Context, conn Conn) error {
+		var ordered bool
+		if err := conn.Query(ctx, t.sql.addGroup, nil, group.Name, group.Ordered); err != nil {
+			return err
+		}
+		if err := conn.Query(ctx, t.sql.group, into(&ordered), group.Name); err != nil {
+			return err
+		}
+		if ordered != group.Ordered {
+			return bus.ErrOrderingChanged
+		}
+		changed := false
+		for _, pattern := range slices.Sorted(slices.Values(group.Patterns)) {
+			added, err := column[string](ctx, conn, t.sql.addRoute, queue, pattern, group.Name, group.Temporary, temporaryLife.Microseconds())
+			if err != nil {
+				return err
+			}
+			changed = changed || len(added) > 0
+		}
+		if !changed {
+			return nil
+		}
+		return conn.Query(ctx, t.sql.changeRoutes, nil)
+	})
+	if err != nil {
+		return fmt.Errorf("group %q: %w", group.Name, err)
+	}
+	if group.Temporary {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.temporary[queue] = group
+	}
+	return nil
+}
+
+func (t *Transport) queueOf(group bus.Group) string {
+	if group.Temporary {
+		return group.Name + "#" + t.instance
+	}
+	return group.Name
+}
+
+// deleteQueues deletes temporary queues with their messages.
+func (t *Transport) deleteQueues(ctx context.Context, queues []string) error {
+	if len(queues) == 0 {
+		return nil
+	}
+	return t.db.Write(ctx, func(conn Conn) error {
+		if err := conn.Query(ctx, t.sql.deleteRoutes, nil, queues); err != nil {
+			return err
+		}
+		if err := conn.Query(ctx, t.sql.deleteQueues, nil, queues); err != nil {
+			return err
+		}
+		return conn.Query(ctx, t.sql.changeRoutes, nil)
+	})
+}
