@@ -2,12 +2,15 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -67,7 +70,8 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.shell.Process.Pid}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Pgid = true, g.shell.Process.Pid
 	if err := cmd.Start(); err != nil {
 		g.release()
 		return nil, err
@@ -95,11 +99,11 @@ func (p *process) running() bool {
 }
 
 // stop asks the process to exit and waits. It kills the process if ctx ends first.
-func (p *process) stop(ctx context.Context) error {
+func (p *process) stop(ctx context.Context, signal syscall.Signal) error {
 	if !p.running() {
 		return nil
 	}
-	_ = p.os.Signal(syscall.SIGTERM) // fails only if it has just exited
+	_ = p.os.Signal(signal) // fails only if it has just exited
 	select {
 	case <-p.exited:
 		return nil
@@ -114,6 +118,31 @@ func (p *process) kill() {
 		_ = p.os.Kill() // fails only if it has just exited
 		<-p.exited
 	}
+}
+
+// killFamily is kill for a server whose children leave its process group.
+func (p *process) killFamily() {
+	if !p.running() {
+		return
+	}
+	_ = p.os.Signal(syscall.SIGSTOP) // so that it neither forks nor reaps, and the IDs stay its children's
+	for _, child := range childrenOf(p.os.Pid) {
+		_ = syscall.Kill(child, syscall.SIGKILL)
+	}
+	p.kill()
+}
+
+func childrenOf(pid int) (children []int) {
+	list, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
+	if err != nil {
+		list, _ = exec.Command("pgrep", "-P", strconv.Itoa(pid)).Output() // fails if there are none
+	}
+	for field := range strings.FieldsSeq(string(list)) {
+		if child, err := strconv.Atoi(field); err == nil {
+			children = append(children, child)
+		}
+	}
+	return children
 }
 
 // output runs cmd and returns what it printed. An error includes its complaints.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -67,7 +68,7 @@ func (r *Rabbit) Running() bool { return r.process().running() }
 
 // Stop shuts the node down gracefully. If ctx ends first, it kills the node and says so.
 func (r *Rabbit) Stop(ctx context.Context) error {
-	if err := r.process().stop(ctx); err != nil {
+	if err := r.process().stop(ctx, syscall.SIGTERM); err != nil {
 		return fmt.Errorf("rig: killed %s, which was slow to stop: %w", r.name, err)
 	}
 	return nil
@@ -104,8 +105,10 @@ func (r *Rabbit) Log() string {
 }
 
 // LogTail returns the last lines of the log.
-func (r *Rabbit) LogTail() string {
-	lines := strings.Split(strings.TrimSpace(r.Log()), "\n")
+func (r *Rabbit) LogTail() string { return tail(r.Log()) }
+
+func tail(log string) string {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
 	return strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")
 }
 

@@ -24,6 +24,12 @@ func run() error {
 	}
 	fmt.Println("RabbitMQ", strings.Join(versions, ", "))
 
+	postgres, err := rig.PostgresVersion()
+	if err != nil {
+		return err
+	}
+	fmt.Println("PostgreSQL", postgres)
+
 	python, err := rig.Pika()
 	if err != nil {
 		return err
