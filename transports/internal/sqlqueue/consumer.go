@@ -137,13 +137,14 @@ func (c *consumer) load() (held, unstored int) {
 
 func (c *consumer) Close(ctx context.Context) error {
 	c.shut()
-	defer c.end()
 	select {
 	case <-c.finished:
+		defer c.end()
 	case <-ctx.Done():
+		time.AfterFunc(closeTime, c.end) // Finishing late is still far quicker than a lease.
 	}
 	if held, unstored := c.load(); held+unstored > 0 && c.life.Err() == nil {
-		return fmt.Errorf("close the consumer of group %q: %d messages will come again when their leases end: %w",
+		return fmt.Errorf("close the consumer of group %q: %d messages may come again: %w",
 			c.group.Name, held+unstored, c.transport.explain(cmp.Or(ctx.Err(), bus.ErrClosed)))
 	}
 	return nil
