@@ -29,6 +29,7 @@ func (b *broker) rows() []row {
 			b.watermill(watermillSetting{handlers: 4, prefetch: 250}),
 			b.gocloud(gocloudSetting{receivers: 1, prefetch: 10_000}),
 			b.bare(bareSetting{workers: 1}),
+			b.bareWithHeader(bareSetting{workers: 1}),
 		},
 		targets: []target{{{rate, 1.8, peer}, {rate, 0.95, bare}}},
 	}, {
@@ -39,6 +40,7 @@ func (b *broker) rows() []row {
 			b.watermill(watermillSetting{handlers: 256, prefetch: 8}),
 			b.gocloud(gocloudSetting{receivers: 256, prefetch: 10_000}),
 			b.bare(bareSetting{workers: 256}),
+			b.bareWithHeader(bareSetting{workers: 256}),
 		},
 		targets: []target{{{rate, 2.3, peer}}},
 	}, {
@@ -49,6 +51,7 @@ func (b *broker) rows() []row {
 			b.watermill(watermillSetting{confirming: 64}),
 			b.gocloud(gocloudSetting{}),
 			b.bare(bareSetting{}),
+			b.bareWithHeader(bareSetting{}),
 		},
 		targets: []target{{{rate, 1.6, peer}}, {{cpu, 0.5, peer}}},
 	}, {
@@ -59,6 +62,7 @@ func (b *broker) rows() []row {
 			b.watermill(watermillSetting{}),
 			b.gocloud(gocloudSetting{}),
 			b.bare(bareSetting{}),
+			b.bareWithHeader(bareSetting{}),
 		},
 		targets: []target{{{rate, 0.95, bare}}},
 	}, {
@@ -69,6 +73,7 @@ func (b *broker) rows() []row {
 			b.watermill(watermillSetting{confirming: 1}),
 			b.gocloud(gocloudSetting{}),
 			b.bare(bareSetting{writeThrough: true}),
+			b.bareWithHeader(bareSetting{writeThrough: true}),
 		},
 		targets: []target{{{rate, 0.95, bare}}},
 	}, {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 	"time"
 
+	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 )
@@ -21,6 +23,7 @@ type bareSetting struct {
 	workers      int
 	retries      []time.Duration
 	writeThrough bool // suits a lone publisher, which has nobody to share a write with
+	idInHeader   bool // as in Watermill's wire format; otherwise it is the message-id property
 }
 
 func (s bareSetting) String() string {
@@ -68,6 +71,15 @@ func (b *broker) bare(s bareSetting) contender {
 	})
 }
 
+// bareWithHeader sends the same bytes as Reprise's first publish. Its distance
+// from the bare client is what the wire format costs.
+func (b *broker) bareWithHeader(s bareSetting) contender {
+	s.idInHeader = true
+	c := b.bare(s)
+	c.role, c.name, c.setting = aside, "bare+header", "as bare, but sending Reprise's bytes: the ID in Watermill's header"
+	return c
+}
+
 func (c *bareClient) publish(ctx context.Context, msgs []message) (err error) {
 	confirms := make([]*amqp.DeferredConfirmation, len(msgs))
 	for i, msg := range msgs {
@@ -87,8 +99,21 @@ func (c *bareClient) publishAfter(ctx context.Context, delay time.Duration, msg 
 }
 
 func (c *bareClient) send(exchange, key string, msg message, headers amqp.Table) (*amqp.DeferredConfirmation, error) {
-	return c.out.PublishWithDeferredConfirm(exchange, key, false, false,
-		amqp.Publishing{MessageId: msg.id, Body: msg.payload, Headers: headers, DeliveryMode: amqp.Persistent})
+	p := amqp.Publishing{MessageId: msg.id, Body: msg.payload, Headers: headers, DeliveryMode: amqp.Persistent}
+	if c.idInHeader {
+		p.MessageId, p.Headers = "", amqp.Table{wamqp.DefaultMessageUUIDHeaderKey: msg.id}
+		maps.Copy(p.Headers, headers)
+	}
+	mandatory := c.idInHeader // Reprise sets this bit too.
+	return c.out.PublishWithDeferredConfirm(exchange, key, mandatory, false, p)
+}
+
+func (c *bareClient) idOf(d *amqp.Delivery) string {
+	if !c.idInHeader {
+		return d.MessageId
+	}
+	id, _ := d.Headers[wamqp.DefaultMessageUUIDHeaderKey].(string) // The tally refuses an empty one.
+	return id
 }
 
 func (c *bareClient) sendAfter(delay time.Duration, msg message, headers amqp.Table) (*amqp.DeferredConfirmation, error) {
@@ -118,7 +143,7 @@ func (c *bareClient) consume(ctx context.Context, handle handler) (func() error,
 	for range c.workers {
 		workers.Go(func() error {
 			for d := range deliveries {
-				msg, tag := message{d.MessageId, d.Body}, d.DeliveryTag
+				msg, tag := message{c.idOf(&d), d.Body}, d.DeliveryTag
 				if handle(msg) == nil {
 					acks.finish(tag)
 					continue

@@ -30,6 +30,7 @@ const (
 	peer    role = "best peer"
 	bare    role = "bare"
 	control role = "control" // Reprise again, spared the row's difficulty
+	aside   role = "aside"   // shown, but in no ratio
 )
 
 // A contender is one library at one setting.
