@@ -38,7 +38,7 @@ func newStatements(d Dialect) statements {
 			ORDER BY h.turn DESC, h.seq LIMIT 1)`
 	}
 	const (
-		ready  = ` FROM reprise_messages m WHERE queue = $1 AND due >= $2 AND due <= {now} ORDER BY due, seq LIMIT $3 {skip locked}`
+		ready  = ` FROM reprise_messages m WHERE queue = $1 AND due >= $2 AND due <= {now} ORDER BY due, m.seq LIMIT $3 {skip locked}`
 		leased = ` WHERE seq IN (SELECT value FROM {bigints $1}) AND lease = $2`
 		shelf  = ` FROM reprise_messages WHERE queue = $1 AND due = {never}`
 	)
