@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
@@ -10,8 +11,8 @@ import (
 type Event struct {
 	Endpoint string // the destination, without credentials
 	Topic    string
-	Message  *bus.Message
-	Err      error // nil for a recovery
+	Message  *bus.Message // as it was published
+	Err      error        // nil for a recovery
 
 	// Outage says that the destination could not be reached, as opposed to refusing
 	// this message. An outage pauses the outbox and spends no message's retries.
@@ -33,10 +34,13 @@ func (e Event) Recovered() bool { return e.Err == nil }
 // AfterFailures returns a listener for [Config.OnEvent] that tells you once when n
 // sends in a row have failed, and once when the endpoint has then recovered.
 func AfterFailures(n int, tell func(Event)) func(Event) {
-	told := false
+	var told atomic.Bool
 	return func(e Event) {
-		if e.Recovered() && told || !e.Recovered() && !told && e.Failures >= n {
-			told = !told
+		failing := !e.Recovered()
+		if failing && e.Failures < n {
+			return
+		}
+		if told.Swap(failing) != failing {
 			tell(e)
 		}
 	}

@@ -11,100 +11,129 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/notify"
 )
 
-// sendsAtOnce is enough to keep a broker's confirms pipelined.
-const sendsAtOnce = 256
+const (
+	// sendsAtOnce is enough to keep a broker's confirms pipelined.
+	sendsAtOnce = 256
+	// listenerGrace is how long Run waits for a listener to hear the last events.
+	listenerGrace = time.Second
+)
 
 // Run forwards messages until ctx ends, in order for each key. Any number of
 // processes may run it on one store. Forwarding is at least once.
 func (o *Outbox) Run(ctx context.Context) error {
 	cfg := o.config
-	r := router.New(o.store, router.Logger(cfg.Logger))
-	f := &forwarder{config: cfg, events: notify.New(cfg.OnEvent, cfg.Logger)}
-	f.outage = newOutage(cfg, r)
-	r.Handle(cfg.Name, o.topic(), f.forward, router.Ordered(), router.Concurrency(sendsAtOnce), router.Use(
-		middleware.Retry(cfg.Schedule,
-			middleware.OnRetry(func(ctx context.Context, msg *bus.Message, err error, delay time.Duration) {
-				f.refused(ctx, msg, Event{Err: err, NextTry: time.Now().Add(delay)})
-			}),
-			middleware.OnGiveUp(func(ctx context.Context, msg *bus.Message, err error) {
-				f.refused(ctx, msg, Event{Err: err, Last: true})
-			}),
-		),
-	))
+	events, stopListening := listen(cfg)
+	defer stopListening()
 
-	// These outlast ctx, since sends go on while the router drains.
+	// The background outlasts ctx, since sends go on while the router drains.
 	var background sync.WaitGroup
 	defer background.Wait()
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	go f.events.Deliver(life) // Nothing waits for a listener.
-	if destination, ok := cfg.Destination.(*remote); ok {
-		tried := make(chan struct{})
-		background.Go(func() { destination.keepOpen(life, sync.OnceFunc(func() { close(tried) })) })
-		select {
-		case <-tried:
-		case <-ctx.Done():
-		}
+	if r, ok := cfg.Destination.(*remote); ok {
+		cfg.Destination = r.dial(ctx, life, &background)
 	}
-	background.Go(func() { f.outage.watch(life) })
+
+	r := router.New(o.store, router.Logger(cfg.Logger))
+	f := &forwarder{config: cfg, breaker: newBreaker(cfg, r, events)}
+	r.Use(middleware.Retry(cfg.Schedule, middleware.OnRetry(f.willRetry), middleware.OnGiveUp(f.gaveUp)))
+	r.Handle(cfg.Name, o.topic(), f.forward, router.Ordered(), router.Concurrency(sendsAtOnce))
+	background.Go(func() { f.breaker.watch(life) })
 	return r.Run(ctx)
 }
 
+// listen passes events to the config's listener until stop is called.
+func listen(cfg Config) (events *notify.Hook[Event], stop func()) {
+	events = notify.New(cfg.OnEvent, cfg.Logger)
+	ctx, cancel := context.WithCancel(context.Background())
+	heard := make(chan struct{})
+	go func() {
+		defer close(heard)
+		events.Deliver(ctx)
+	}()
+	return events, func() {
+		cancel()
+		select {
+		case <-heard:
+		case <-time.After(listenerGrace):
+		}
+	}
+}
+
 type forwarder struct {
-	config Config
-	events *notify.Hook[Event]
-	outage *outage
+	config  Config
+	breaker *breaker
 }
 
 // forward returns a refusal for Retry to schedule. In an outage the route is paused,
 // so a snooze of no length waits exactly as long as that does.
 func (f *forwarder) forward(ctx context.Context, stored *bus.Message) error {
-	round, done, admitted := f.outage.admit(ctx)
+	turn, admitted := f.breaker.admit(ctx)
 	if !admitted {
 		return bus.Snooze(0)
 	}
-	defer done()
+	defer f.breaker.leave(turn)
 
 	out := unwrap(stored)
-	reached, err := f.send(ctx, out)
+	result, err := f.send(ctx, out, turn.probe)
 	switch {
-	case err == nil:
-		if failures := f.outage.succeeded(round); failures > 0 {
-			f.raise(out, Event{Failures: failures})
-		}
+	case result == accepted:
+		f.breaker.accepted(turn, eventOf(out, nil))
 		return nil
-	case ctx.Err() != nil:
+	case ctx.Err() != nil: // Shutdown cut it off, which says nothing about the destination.
 		return err
-	case reached:
-		f.outage.end(round)
+	case result == refused:
+		f.breaker.answered(turn)
 		return err
+	default:
+		f.breaker.trip(turn, result, eventOf(out, err))
+		return bus.Snooze(0)
 	}
-	f.raise(out, f.outage.failed(round, err))
-	return bus.Snooze(0)
 }
 
-// send reports whether the destination was reached, whatever it answered.
-func (f *forwarder) send(ctx context.Context, out bus.Outgoing) (reached bool, err error) {
+// A result is what became of a send. The last two are outages.
+type result int
+
+const (
+	accepted     result = iota
+	refused             // the destination is well, and will not have this message
+	unanswered          // the send timed out or was cut off
+	disconnected        // the destination fails its ping
+)
+
+func (f *forwarder) send(ctx context.Context, out bus.Outgoing, probe bool) (result, error) {
 	to, limit := f.config.Destination, f.config.SendTimeout
-	if f.outage.ongoing() { // Every send that times out may yet arrive, as a duplicate.
+	if probe { // Ask first: every send that times out may yet arrive, as a duplicate.
 		if err := ping(ctx, to, limit); err != nil {
-			return false, err
+			return disconnected, err
 		}
 	}
 	sending, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err = out.SendTo(sending, to); err == nil {
-		return true, nil
+	switch err := out.SendTo(sending, to); {
+	case err == nil:
+		return accepted, nil
+	case unreachable(err) || sending.Err() != nil:
+		return unanswered, err
+	case ping(ctx, to, limit) != nil:
+		return disconnected, err
+	default:
+		return refused, err
 	}
-	return !unreachable(err) && ping(ctx, to, limit) == nil, err
 }
 
-func (f *forwarder) refused(ctx context.Context, stored *bus.Message, e Event) {
-	e.Attempt, e.Failures = bus.InfoFrom(ctx).Attempt, f.outage.countRefusal()
-	f.raise(unwrap(stored), e)
+func (f *forwarder) willRetry(ctx context.Context, stored *bus.Message, err error, delay time.Duration) {
+	e := eventOf(unwrap(stored), err)
+	e.Attempt, e.NextTry = bus.InfoFrom(ctx).Attempt, time.Now().Add(delay)
+	f.breaker.refused(e)
 }
 
-func (f *forwarder) raise(out bus.Outgoing, e Event) {
-	e.Endpoint, e.Topic, e.Message = endpointOf(f.config.Destination), out.Topic, out.Messages[0]
-	f.events.Raise(e)
+func (f *forwarder) gaveUp(ctx context.Context, stored *bus.Message, err error) {
+	e := eventOf(unwrap(stored), err)
+	e.Attempt, e.Last = bus.InfoFrom(ctx).Attempt, true
+	f.breaker.refused(e)
+}
+
+func eventOf(out bus.Outgoing, err error) Event {
+	return Event{Topic: out.Topic, Message: out.Messages[0], Err: err}
 }

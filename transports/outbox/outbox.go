@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"log/slog"
 	"time"
 
@@ -35,6 +34,7 @@ type Config struct {
 	Name string
 	// Schedule paces the retries of a message that the destination refuses, and the
 	// probes during an outage. By default retry n waits n² seconds, for 100 retries.
+	// An outage that outlasts it makes no dead letters: the last delay repeats.
 	Schedule middleware.Schedule
 	// SendTimeout is how long a send may take before it counts as an outage. The
 	// default is 10 s.
@@ -67,6 +67,9 @@ func New(ctx context.Context, store bus.Transport, cfg Config) (*Outbox, error) 
 	if store == nil || cfg.Destination == nil {
 		return nil, errors.New("outbox: it needs a store and a Destination")
 	}
+	if r, ok := cfg.Destination.(*remote); ok && r.endpoint == "" {
+		return nil, errors.New("outbox: the destination's URL must start with a scheme, such as amqp://")
+	}
 	o := &Outbox{store: store, config: cfg}
 	o.Publisher = o.Through(store)
 	if err := store.Declare(ctx, bus.Group{Name: cfg.Name, Patterns: []string{o.topic()}, Ordered: true}); err != nil {
@@ -89,7 +92,8 @@ func (o *Outbox) Through(p bus.Publisher) bus.Publisher {
 				if msg.Metadata[topicKey]+msg.Metadata[dueKey] != "" {
 					return fmt.Errorf("%w metadata: an outbox keeps the keys %q and %q for itself", bus.ErrInvalid, topicKey, dueKey)
 				}
-				if msg.Metadata[topicKey] = out.Topic; out.Scheduled {
+				msg.Metadata[topicKey] = out.Topic
+				if out.Scheduled {
 					msg.Metadata[dueKey] = time.Now().Add(out.Delay).UTC().Format(time.RFC3339Nano)
 				}
 			}
@@ -112,40 +116,4 @@ func unwrap(stored *bus.Message) bus.Outgoing {
 	delete(msg.Metadata, topicKey)
 	delete(msg.Metadata, dueKey)
 	return out
-}
-
-// DeadLetters lists the messages that the outbox gave up on, as they were published.
-func (o *Outbox) DeadLetters(ctx context.Context, filters ...bus.Filter) iter.Seq2[bus.DeadLetter, error] {
-	return func(yield func(bus.DeadLetter, error) bool) {
-		for letter, err := range o.store.DeadLetters(ctx, o.config.Name, unwrapped(bus.All(filters...))) {
-			if !yield(unwrapLetter(letter), err) {
-				return
-			}
-		}
-	}
-}
-
-// Replay puts dead letters back into the outbox.
-func (o *Outbox) Replay(ctx context.Context, filter bus.Filter) (int, error) {
-	return o.store.Replay(ctx, o.config.Name, unwrapped(filter))
-}
-
-// DeleteDeadLetters deletes dead letters.
-func (o *Outbox) DeleteDeadLetters(ctx context.Context, filter bus.Filter) (int, error) {
-	return o.store.DeleteDeadLetters(ctx, o.config.Name, unwrapped(filter))
-}
-
-func unwrapped(filter bus.Filter) bus.Filter {
-	if filter == nil {
-		return nil
-	}
-	return func(letter bus.DeadLetter) bool { return filter(unwrapLetter(letter)) }
-}
-
-func unwrapLetter(letter bus.DeadLetter) bus.DeadLetter {
-	if letter.Message != nil {
-		out := unwrap(letter.Message)
-		letter.Topic, letter.Message = out.Topic, out.Messages[0]
-	}
-	return letter
 }
