@@ -79,3 +79,14 @@ func (c tampering) publish(ctx context.Context, msgs []message) error {
 	}
 	return c.client.publish(ctx, msgs)
 }
+
+func TestEverySQLiteRowIsJudged(t *testing.T) {
+	opts := parseFlags([]string{"-rows", "^sqlite/", "-slow", "-scale", "0.002", "-rounds", "2"})
+	report, err := bench(t.Context(), opts, backends(opts), io.Discard)
+	require.NoError(t, err)
+
+	require.Len(t, report.Rows, 5)
+	for _, row := range report.Rows {
+		require.NotEqual(t, unjudged, row.Verdicts[0].Outcome, row.Name)
+	}
+}

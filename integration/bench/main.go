@@ -10,6 +10,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -25,6 +26,7 @@ import (
 
 type options struct {
 	rows, only             regexp.Regexp
+	slow                   bool
 	rounds                 int
 	scale                  float64
 	patience               time.Duration
@@ -34,7 +36,7 @@ type options struct {
 }
 
 func backends(opts *options) []backend {
-	return []backend{inProcess{}, &broker{url: opts.rabbitURL}}
+	return []backend{inProcess{}, &broker{url: opts.rabbitURL}, &sqliteFiles{}, &postgresServer{}}
 }
 
 func main() {
@@ -53,7 +55,8 @@ func parseFlags(args []string) *options {
 	all := regexp.MustCompile("")
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.TextVar(&o.rows, "rows", all, "run the rows whose names match this `regexp`")
-	flags.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`: reprise, watermill, gocloud, bare")
+	flags.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`: reprise, watermill, gocloud, river, bare")
+	flags.BoolVar(&o.slow, "slow", false, "include the SQL rows that take minutes: waiting, scheduled and steady")
 	flags.IntVar(&o.rounds, "rounds", 5, "runs of each contender in each row")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply the number of messages by this")
 	flags.DurationVar(&o.patience, "patience", 15*time.Second, "fail a run that makes no progress for this long")
@@ -77,7 +80,7 @@ func bench(ctx context.Context, opts *options, backends []backend, out io.Writer
 		errs = append(errs, s.playBackend(ctx, b))
 	}
 	if len(s.report.Rows) == 0 && errors.Join(errs...) == nil {
-		return nil, errors.New("nothing matches -rows and -only")
+		return nil, errors.New("nothing matches -rows and -only; some rows also need -slow")
 	}
 	s.report.printSummary(out)
 	return s.report, errors.Join(append(errs, s.report.failures(), s.report.save(opts.json), s.profiler.save())...)
@@ -120,7 +123,7 @@ func (s *series) choose(rows []row) (chosen []row) {
 	for _, r := range rows {
 		r.contenders = slices.DeleteFunc(r.contenders, func(c contender) bool { return !s.only.MatchString(c.name) })
 		r.messages = max(int(float64(r.messages)*s.scale), 1)
-		if s.rows.MatchString(r.name) && len(r.contenders) > 0 {
+		if s.rows.MatchString(r.name) && (s.slow || !r.slow) && len(r.contenders) > 0 {
 			chosen = append(chosen, r)
 		}
 	}
@@ -131,7 +134,7 @@ func (s *series) choose(rows []row) (chosen []row) {
 // so that drift in the machine or the server falls on all alike.
 func (s *series) playRow(ctx context.Context, r row) *rowResult {
 	result := newRowResult(r)
-	for round := range s.rounds {
+	for round := range cmp.Or(r.rounds, s.rounds) {
 		for turn := range r.contenders {
 			i := (round + turn) % len(r.contenders)
 			if standing := result.Standings[i]; standing.Failure == "" && ctx.Err() == nil {

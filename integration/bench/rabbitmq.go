@@ -86,7 +86,7 @@ func (b *broker) rows() []row {
 		targets: []target{{{rate, 0.9, bare}}},
 	}, {
 		name: "rabbitmq/lateness", title: "random delays of 0.1 to 3 s at 3,000 a second; none may be early",
-		messages: 12_000, metric: lateP99,
+		messages: 12_000, metric: lateP99, details: []metric{lateMedian},
 		work:       scheduling{perSecond: 3000, shortest: 100 * time.Millisecond, longest: longest, warmUp: tierTTLs(longest)},
 		contenders: []contender{defaults, b.bare(bareSetting{workers: 1})},
 		targets:    []target{{{lateP99, 2, bare}}},

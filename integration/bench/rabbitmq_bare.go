@@ -76,8 +76,8 @@ func (b *broker) bare(s bareSetting) contender {
 func (b *broker) bareWithHeader(s bareSetting) contender {
 	s.idInHeader = true
 	c := b.bare(s)
-	c.role, c.name, c.setting = aside, "bare+header", "as bare, but sending Reprise's bytes: the ID in Watermill's header"
-	return c
+	c.name, c.setting = "bare+header", "as bare, but sending Reprise's bytes: the ID in Watermill's header"
+	return c.asAside()
 }
 
 func (c *bareClient) publish(ctx context.Context, msgs []message) (err error) {

@@ -146,17 +146,7 @@ func (q *rabbitQueue) settle(ctx context.Context, stop func() error) error {
 		q.run.atEnd(func() error { return q.audit(ctx, stop) })
 		return nil
 	}
-	for {
-		left, err := q.outstanding(ctx)
-		if err != nil || left == 0 {
-			return err
-		}
-		select {
-		case <-time.After(time.Millisecond):
-		case <-ctx.Done():
-			return fmt.Errorf("%d messages were never acknowledged: %w", left, context.Cause(ctx))
-		}
-	}
+	return awaitAcks(ctx, q.outstanding)
 }
 
 // audit stops the consumer, which brings unacknowledged messages back in sight.

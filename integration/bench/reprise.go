@@ -16,6 +16,8 @@ import (
 // usualRetries is the schedule of every row that names no other.
 var usualRetries = []time.Duration{time.Second, 2 * time.Second, 4 * time.Second}
 
+var onlyGroup = bus.Group{Name: group, Patterns: []string{topic}}
+
 // repriseSetting holds the only two things that a row may change.
 type repriseSetting struct {
 	concurrency int             // zero leaves the default
@@ -41,7 +43,7 @@ func (s repriseSetting) on(ctx context.Context, r *run, transport bus.Transport)
 	if s.retries == nil {
 		s.retries = usualRetries
 	}
-	return repriseClient{s, transport}, transport.Declare(ctx, bus.Group{Name: group, Patterns: []string{topic}})
+	return repriseClient{s, transport}, transport.Declare(ctx, onlyGroup)
 }
 
 func (c repriseClient) publish(ctx context.Context, msgs []message) error {

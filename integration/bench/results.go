@@ -101,6 +101,9 @@ func (r *rowResult) judge() {
 
 // ratio compares Reprise with the best of a role. It is zero if either is unknown.
 func (r *rowResult) ratio(m metric, against role) float64 {
+	if against == nobody {
+		return r.best(m, subject)
+	}
 	if other := r.best(m, against); other != 0 {
 		return r.best(m, subject) / other
 	}

@@ -17,7 +17,10 @@ type row struct {
 	messages    int // at scale 1
 	payload     int // in bytes; zero means defaultPayload
 	work        workload
-	metric      metric // what the contenders are ranked by
+	metric      metric   // what the contenders are ranked by
+	details     []metric // shown beside it
+	slow        bool     // runs only with -slow
+	rounds      int      // replaces -rounds, if set
 	contenders  []contender
 	targets     []target
 }
@@ -31,6 +34,7 @@ const (
 	bare    role = "bare"
 	control role = "control" // Reprise again, spared the row's difficulty
 	aside   role = "aside"   // shown, but in no ratio
+	nobody  role = ""        // what a metric is held against if it is a ratio already
 )
 
 // A contender is one library at one setting.
@@ -46,6 +50,12 @@ type contender struct {
 // asControl returns the contender as the control of a row, doing other work.
 func (c contender) asControl(setting string, work workload) contender {
 	c.role, c.setting, c.work = control, setting, work
+	return c
+}
+
+// asAside returns the contender as one that the row's targets do not name.
+func (c contender) asAside() contender {
+	c.role, c.setting = aside, c.setting+"; in no ratio"
 	return c
 }
 

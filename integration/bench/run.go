@@ -80,6 +80,8 @@ type sample struct {
 	Bytes      float64 `json:"bytesPerMessage"`
 	LateMedian float64 `json:"lateMedianMs,omitzero"`
 	LateP99    float64 `json:"lateP99Ms,omitzero"`
+	FirstPeak  float64 `json:"firstHalfPeakMiB,omitzero"`
+	SecondPeak float64 `json:"secondHalfPeakMiB,omitzero"`
 }
 
 // timed measures work, which starts on a clean heap.

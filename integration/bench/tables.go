@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -15,10 +16,7 @@ func (r *report) printHeading(out io.Writer) {
 
 func (r *rowResult) print(out io.Writer) {
 	fmt.Fprintf(out, "\n%s: %s (%s messages)\n", r.Name, r.Title, grouped(r.Messages))
-	details := []metric{cpu, allocs, allocated}
-	if r.Metric == lateP99.name {
-		details = append([]metric{lateMedian}, details...)
-	}
+	details := slices.Concat(r.row.details, []metric{cpu, allocs, allocated})
 	heading := []string{"", r.Metric, "min–max"}
 	for _, m := range details {
 		heading = append(heading, m.name)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A message is what every contender carries.
@@ -122,5 +123,20 @@ func (t *tally) settled(ctx context.Context) error {
 		return t.queue.settle(ctx, t.stop)
 	case <-ctx.Done():
 		return fmt.Errorf("%d of %d messages never arrived: %w", t.missing.Load(), t.messages, context.Cause(ctx))
+	}
+}
+
+// awaitAcks asks a backend until it has no message outstanding.
+func awaitAcks(ctx context.Context, outstanding func(context.Context) (int, error)) error {
+	for {
+		left, err := outstanding(ctx)
+		if err != nil || left == 0 {
+			return err
+		}
+		select {
+		case <-time.After(time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("%d messages were never acknowledged: %w", left, context.Cause(ctx))
+		}
 	}
 }

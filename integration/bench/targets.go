@@ -22,6 +22,9 @@ var (
 	allocated  = metric{name: "B/msg", of: func(s sample) float64 { return s.Bytes }}
 	lateMedian = metric{name: "median ms late", of: func(s sample) float64 { return s.LateMedian }}
 	lateP99    = metric{name: "p99 ms late", of: func(s sample) float64 { return s.LateP99 }}
+	firstPeak  = metric{name: "peak MiB, 1st half", of: func(s sample) float64 { return s.FirstPeak }}
+	secondPeak = metric{name: "peak MiB, 2nd half", of: func(s sample) float64 { return s.SecondPeak }}
+	growth     = metric{name: "growth", of: func(s sample) float64 { return s.SecondPeak / s.FirstPeak }}
 )
 
 // asGood reports whether a is at least as good as b.
@@ -87,7 +90,8 @@ func (t target) judge(ratio func(metric, role) float64) verdict {
 			sign = "≥"
 		}
 		got := ratio(b.metric, b.against)
-		texts = append(texts, fmt.Sprintf("%s %s %gx %s (%s)", b.metric.name, sign, b.times, b.against, times(got)))
+		limit := strings.TrimSpace(fmt.Sprintf("%gx %s", b.times, b.against))
+		texts = append(texts, fmt.Sprintf("%s %s %s (%s)", b.metric.name, sign, limit, times(got)))
 		if got == 0 && outcome != met {
 			outcome = unjudged
 		} else if got != 0 && b.metric.asGood(got, b.times) {

@@ -79,13 +79,19 @@ func (f flowing) do(ctx context.Context, r *run) (sample, error) {
 
 // consuming times the handling of a backlog.
 type consuming struct {
-	pause    time.Duration // how long the handler takes
-	failures func(number int) int
+	pause     time.Duration // how long the handler takes
+	failures  func(number int) int
+	prefilled bool // the queue is opened with the backlog in it
 }
 
+// filling makes a backlog.
+var filling = publishing{goroutines: 2, batch: 500}
+
 func (c consuming) do(ctx context.Context, r *run) (sample, error) {
-	if err := (publishing{goroutines: 2, batch: 500}).send(ctx, r); err != nil {
-		return sample{}, err
+	if !c.prefilled {
+		if err := filling.send(ctx, r); err != nil {
+			return sample{}, err
+		}
 	}
 	// Handlers are held until the clock starts, which leaves subscribing off it.
 	// What is prefetched meanwhile is a head start, so a row needs many times as
