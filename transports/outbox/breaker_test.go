@@ -44,6 +44,7 @@ func TestAnOutageSpendsNoAttempts(t *testing.T) {
 		f.broker.down.Store(false)
 		f.wait(time.Second)
 
+		require.Greater(f, len(f.events.all()), during)
 		refusal := f.events.all()[during]
 		assert.False(f, refusal.Outage)
 		assert.Equal(f, 1, refusal.Attempt)
