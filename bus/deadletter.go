@@ -1,6 +1,8 @@
 package bus
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +38,25 @@ func NewDeadLetter(msg *Message, last Info) DeadLetter {
 		letter.DeadAt, letter.Error = last.History[n-1].At, last.History[n-1].Error
 	}
 	return letter
+}
+
+// Last returns the Info that a letter is stored with among a group's, or among the
+// [Parked]. It undoes [NewDeadLetter], and brings a history from elsewhere within the limits.
+func (l DeadLetter) Last(group string) Info {
+	last := Info{Topic: l.Topic, Group: group, Attempt: l.Attempts, Native: l.Native}
+	if group == Parked {
+		last.Group = l.Group
+	}
+	history := l.History
+	if len(history) == 0 {
+		history = []Failure{{l.Attempts, cmp.Or(l.DeadAt, time.Now()), l.Error}}
+	}
+	for _, failure := range history {
+		last = last.WithFailure(errors.New(failure.Error))
+		added := &last.History[len(last.History)-1]
+		added.Attempt, added.At = failure.Attempt, cmp.Or(failure.At, added.At).UTC()
+	}
+	return last
 }
 
 // A Filter chooses dead letters. An operation calls it once for each letter,

@@ -39,6 +39,23 @@ func CheckPublish(delay time.Duration, topic string, msgs []*Message, maxPayload
 	return nil
 }
 
+// CheckDeadLetters is [CheckPublish] for letters to add. Their topics may be any short
+// text, since a message from another program need not have had a valid one.
+func CheckDeadLetters(letters []DeadLetter, maxPayload int) error {
+	for i, letter := range letters {
+		err := checkMessage(letter.Message, maxPayload)
+		if len(letter.Topic) > MaxTopicBytes {
+			err = tooLarge("topic", len(letter.Topic), MaxTopicBytes)
+		} else if !utf8.ValidString(letter.Topic) || strings.ContainsRune(letter.Topic, 0) {
+			err = fmt.Errorf("%w topic %q: it is not text", ErrInvalid, letter.Topic)
+		}
+		if err != nil {
+			return fmt.Errorf("dead letter %d of %d: %w", i+1, len(letters), err)
+		}
+	}
+	return nil
+}
+
 // CheckDelay reports a delay that is longer than [MaxDelay].
 func CheckDelay(delay time.Duration) error {
 	if delay > MaxDelay {

@@ -46,6 +46,10 @@ type Transport interface {
 	// returns how many it deleted, also beside an error.
 	DeleteDeadLetters(ctx context.Context, group string, filter Filter) (int, error)
 
+	// AddDeadLetters puts letters, such as those of an export, after a group's own. If
+	// one is past a limit, none is added.
+	AddDeadLetters(ctx context.Context, group string, letters ...DeadLetter) error
+
 	// Declare creates a group, which from then on collects messages whether or
 	// not anyone consumes it. Declaring it again adds patterns and removes none,
 	// since another version of the service may still want them.

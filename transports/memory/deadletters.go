@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -85,6 +86,18 @@ func (t *Transport) DeadLetters(ctx context.Context, name string, filters ...bus
 			}
 		}
 	}
+}
+
+// AddDeadLetters implements [bus.Transport].
+func (t *Transport) AddDeadLetters(ctx context.Context, name string, letters ...bus.DeadLetter) error {
+	s, _, err := t.shelf(ctx, name)
+	if err = cmp.Or(err, bus.CheckDeadLetters(letters, maxPayload)); err != nil {
+		return err
+	}
+	for _, letter := range letters {
+		s.add(store(letter.Topic, letter.Message).with(new(letter.Last(name))))
+	}
+	return nil
 }
 
 // Replay implements [bus.Transport].

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 const (
@@ -64,14 +66,14 @@ func (l *ledger) add(tag uint64) *slot {
 		l.next++
 	}
 	if l.next > tag+1 {
-		poke(l.wake)
+		tasks.Poke(l.wake)
 	}
 	return s
 }
 
 func (l *ledger) settle(s *slot, outcome int32) {
 	s.state.Store(outcome)
-	poke(l.wake)
+	tasks.Poke(l.wake)
 }
 
 // len returns how many deliveries the broker is still waiting to hear about.
@@ -123,7 +125,7 @@ func (l *ledger) collect(last bool) (r round) {
 		return r
 	}
 	if l.passes++; !last && l.passes <= maxPasses && behind <= int(l.slack.Load()) {
-		poke(l.wake)
+		tasks.Poke(l.wake)
 		return r
 	}
 	l.slots = slices.DeleteFunc(l.slots, func(s *slot) bool {

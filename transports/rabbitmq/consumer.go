@@ -142,7 +142,7 @@ func (c *consumer) take(ctx context.Context) (*delivery, error) {
 	if c.pulls != nil {
 		return c.pull(ctx)
 	}
-	poke(c.hungry)
+	tasks.Poke(c.hungry)
 	return c.buffer.Pop(ctx, c.closing.Done())
 }
 

@@ -8,6 +8,8 @@ import (
 	"iter"
 	"time"
 
+	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
+
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/sweep"
 )
@@ -183,7 +185,7 @@ func (t *Transport) describe(group string, r *received) bus.DeadLetter {
 	info.Native = r
 	if group != bus.Parked {
 		info.Group = group
-	} else {
+	} else if !info.Due.IsZero() || !sealed { // One that was added has its own account.
 		cause := bus.ErrUnroutable
 		if info.Group != "" {
 			cause = errTierGone
@@ -191,10 +193,18 @@ func (t *Transport) describe(group string, r *received) bus.DeadLetter {
 		info.Attempt = max(info.Attempt-1, 0) // The one that it was waiting for never began.
 		info.History = append(info.History, bus.Failure{Attempt: info.Attempt, At: info.Due, Error: cause.Error()})
 	}
-	marshaler := t.config.Marshaler
-	if topology := t.config.Groups[info.Group].Topology; topology != nil {
-		marshaler = cmp.Or(topology.Marshaler, marshaler)
-	}
-	msg, _ := r.message(marshaler) // One that the marshaler rejects is shown raw.
+	msg, _ := r.message(t.marshalerOf(info.Group)) // One that the marshaler rejects is shown raw.
 	return bus.NewDeadLetter(msg, info)
+}
+
+func (t *Transport) marshalerOf(group string) wamqp.Marshaler {
+	return cmp.Or(cmp.Or(t.config.Groups[group].Topology, &wamqp.Config{}).Marshaler, t.config.Marshaler)
+}
+
+// checkShelf reports what is wrong with the name of a group, or of the parked messages.
+func checkShelf(group string) error {
+	if group == bus.Parked {
+		return nil
+	}
+	return bus.CheckGroup(group)
 }

@@ -46,10 +46,8 @@ type scan struct {
 
 // startScan takes the lock. The caller must call finish.
 func (t *Transport) startScan(ctx context.Context, group string) (*scan, error) {
-	if group != bus.Parked {
-		if err := bus.CheckGroup(group); err != nil {
-			return nil, err
-		}
+	if err := checkShelf(group); err != nil {
+		return nil, err
 	}
 	s := &scan{transport: t, queue: t.layout.deadQueue(group), left: -1, pageSize: 16}
 	deadline := time.Now().Add(lockWait)

@@ -155,7 +155,7 @@ func (s *session) followPace(ctx context.Context) error {
 			err = p.err
 		case <-s.flooded:
 			err = s.unsubscribe()
-			poke(s.consumer.hungry)
+			tasks.Poke(s.consumer.hungry)
 		case <-arrived:
 			interval = firstReview
 		case <-hungry:

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 const (
@@ -66,7 +68,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, amqp.ErrClosed
 	}
 	s.pending = append(s.pending, p...)
-	poke(s.wake)
+	tasks.Poke(s.wake)
 	return len(p), nil
 }
 
@@ -111,12 +113,4 @@ func (s *socket) Close() error {
 	_ = s.fail(net.ErrClosed)
 	s.once.Do(func() { close(s.closed) })
 	return s.tcp.Close()
-}
-
-// poke leaves a token in a channel with room for one.
-func poke(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 const (
@@ -68,7 +70,7 @@ func (s *session) stall() error {
 		s.ledger.settle(d.slot, toRelease)
 	}
 	c.pace.Reset()
-	poke(c.hungry)
+	tasks.Poke(c.hungry)
 	return err
 }
 
@@ -127,10 +129,10 @@ func (s *session) pump(deliveries <-chan amqp.Delivery, foreign bool) {
 		} else {
 			c.buffer.Push(d)
 		}
-		poke(s.arrived)
+		tasks.Poke(s.arrived)
 		if c.source.NoAck && !c.source.volatile {
 			if held := c.buffer.Len(); held > floodMessages || held*len(raw.Body) > floodBytes {
-				poke(s.flooded)
+				tasks.Poke(s.flooded)
 			}
 		}
 	}

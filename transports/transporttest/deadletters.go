@@ -167,3 +167,22 @@ func (t *scene) expectLetterOperationsToFail(group string, want error) {
 	_, err = t.client.DeleteDeadLetters(t.ctx, group, bus.All())
 	assert.ErrorIs(t, err, want, "DeleteDeadLetters")
 }
+
+func (deadLetters) AddedLettersAreListedAndReplayedLikeOthers(t *scene) {
+	t.bury(placed, errDeclined, orders(3)...)
+	letters := t.awaitLetters(billing, 3)
+	t.declare("email", "other")
+	require.ErrorIs(t, t.client.AddDeadLetters(t.ctx, "unknown", letters...), bus.ErrUnknownGroup)
+	require.ErrorIs(t, t.client.AddDeadLetters(t.ctx, "email", letters[0], bus.DeadLetter{}), bus.ErrInvalid)
+	require.NoError(t, t.client.AddDeadLetters(t.ctx, "email", letters...))
+
+	for i, added := range t.awaitLetters("email", 3) {
+		t.expectSame(letters[i].Message, added.Message)
+		want := letters[i]
+		want.Group, want.Message, want.Native = "email", added.Message, added.Native
+		assert.Equal(t, want, added)
+	}
+	_, err := t.client.Replay(t.ctx, "email", bus.All())
+	require.NoError(t, err)
+	assert.Equal(t, placed, t.next(t.consume("email", "other")).Info().Topic)
+}

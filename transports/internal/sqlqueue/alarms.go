@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // alarms wakes whoever reads a queue in this process when it may have work.
@@ -17,12 +19,7 @@ type alarms struct {
 // An alarm is one reader's.
 type alarm struct{ rung chan struct{} }
 
-func (a *alarm) ring() {
-	select {
-	case a.rung <- struct{}{}:
-	default:
-	}
-}
+func (a *alarm) ring() { tasks.Poke(a.rung) }
 
 // sleep returns when the alarm rings, when d has passed unless it is zero, or when ctx ends.
 func (a *alarm) sleep(ctx context.Context, d time.Duration) {

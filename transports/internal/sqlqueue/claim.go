@@ -59,9 +59,8 @@ func (c *consumer) awaitRoom() int {
 			}
 			c.pace.Reset()
 		}
-		size := c.pace.Window()
 		held, unstored := c.load()
-		if room := size - held; room > 0 && unstored <= 2*size && c.buffer.Len() <= (size-c.pace.Concurrency())/2 {
+		if room := c.pace.Room(held, c.buffer.Len()); room > 0 && unstored <= 2*c.pace.Window() {
 			return room
 		}
 		c.room.sleep(c.closing, stallTime)

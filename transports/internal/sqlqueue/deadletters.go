@@ -11,25 +11,32 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/sweep"
 )
 
+func (t *Transport) shelf(group string) sweep.Shelf[*stored] {
+	return sweep.Shelf[*stored]{
+		Name:     group,
+		Pages:    func(ctx context.Context) iter.Seq2[[]*stored, error] { return t.pages(ctx, group) },
+		Describe: func(row *stored) bus.DeadLetter { return describe(group, row) },
+	}
+}
+
 // DeadLetters implements [bus.Transport]. It holds nothing, so it never makes another operation wait.
 func (t *Transport) DeadLetters(ctx context.Context, group string, filters ...bus.Filter) iter.Seq2[bus.DeadLetter, error] {
-	chosen := bus.All(filters...)
-	return func(yield func(bus.DeadLetter, error) bool) {
-		for page, err := range t.pages(ctx, group) {
-			for _, row := range page {
-				if err = t.usable(ctx); err != nil {
-					break
-				}
-				if letter := describe(group, row); chosen(letter) && !yield(letter, nil) {
-					return
-				}
-			}
-			if err != nil {
-				yield(bus.DeadLetter{}, err)
-				return
-			}
-		}
+	return t.shelf(group).List(ctx, filters)
+}
+
+// AddDeadLetters implements [bus.Transport].
+func (t *Transport) AddDeadLetters(ctx context.Context, group string, letters ...bus.DeadLetter) error {
+	if err := bus.CheckDeadLetters(letters, MaxPayload); err != nil {
+		return err
 	}
+	if _, err := t.lastLetter(ctx, group); err != nil {
+		return fmt.Errorf("dead letters of %s: %w", group, err)
+	}
+	records := make([]Record, len(letters))
+	for i, letter := range letters {
+		records[i] = newRecord(letter.Topic, letter.Message).shelved(group, letter.Last(group))
+	}
+	return t.write(ctx, func(ctx context.Context, conn Conn) error { return conn.Insert(ctx, records) })
 }
 
 // Replay implements [bus.Transport].
@@ -49,33 +56,18 @@ func (t *Transport) DeleteDeadLetters(ctx context.Context, group string, filter 
 
 // take removes the chosen letters. With a destination, it sends each there, and
 // leaves those that have none.
-func (t *Transport) take(ctx context.Context, group string, chosen bus.Filter, destination func(*routes, *stored) []target) (taken int, err error) {
-	if chosen == nil {
-		return 0, bus.ErrNoFilter
-	}
-	finishing, cancel := sweep.Finishing(ctx)
-	defer cancel()
-	stuck := 0
-	for page, err := range t.pages(ctx, group) {
-		if err != nil {
-			return taken, err
+func (t *Transport) take(ctx context.Context, group string, chosen bus.Filter, destination func(*routes, *stored) []target) (int, error) {
+	return t.shelf(group).Take(ctx, chosen, func(ctx context.Context, rows []*stored) (taken, stuck int, err error) {
+		var moved move
+		if err := t.write(ctx, func(ctx context.Context, conn Conn) (err error) {
+			moved, err = t.move(ctx, conn, rows, destination)
+			return err
+		}); err != nil {
+			return 0, 0, err
 		}
-		for rows := range sweep.Choose(ctx, page, func(row *stored) bool { return chosen(describe(group, row)) }) {
-			var moved move
-			if err := t.write(finishing, func(ctx context.Context, conn Conn) (err error) {
-				moved, err = t.move(ctx, conn, rows, destination)
-				return err
-			}); err != nil {
-				return taken, err
-			}
-			t.alarms.announce(moved.records)
-			taken, stuck = taken+moved.taken, stuck+moved.stuck
-		}
-	}
-	if err = ctx.Err(); err == nil && stuck > 0 {
-		err = fmt.Errorf("%d messages of %s stay where they were: %w", stuck, group, bus.ErrUnroutable)
-	}
-	return taken, err
+		t.alarms.announce(moved.records)
+		return moved.taken, moved.stuck, nil
+	})
 }
 
 type move struct {

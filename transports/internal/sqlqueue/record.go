@@ -2,7 +2,6 @@ package sqlqueue
 
 import (
 	"bytes"
-	"encoding/binary"
 	"hash/fnv"
 	"time"
 
@@ -44,9 +43,7 @@ func newRecord(topic string, msg *bus.Message) Record {
 	data := append(make([]byte, 0, len(msg.UUID)+len(msg.Payload)+32*len(msg.Metadata)), msg.UUID...)
 	data = append(data, msg.Payload...)
 	id, end := len(msg.UUID), len(data)
-	for key, value := range msg.Metadata {
-		data = appendText(appendText(data, key), value)
-	}
+	data = envelope.AppendMetadata(data, msg.Metadata)
 	return Record{Topic: topic, Line: lineOf(bus.KeyOf(msg)), ID: data[:id], Payload: data[id:end], Metadata: data[end:]}
 }
 
@@ -60,31 +57,9 @@ func lineOf(key string) int64 {
 	return int64(hash.Sum64()>>1) | 1
 }
 
-// Metadata is keys and values in turn, each after its length as a varint, since
-// a value may be any bytes.
-func appendText(data []byte, text string) []byte {
-	return append(binary.AppendUvarint(data, uint64(len(text))), text...)
-}
-
-func cutText(data []byte) (text string, rest []byte, ok bool) {
-	length, n := binary.Uvarint(data)
-	if n <= 0 || length > uint64(len(data)-n) {
-		return "", nil, false
-	}
-	return string(data[n : n+int(length)]), data[n+int(length):], true
-}
-
-// message returns a copy of the record's message. Damaged metadata is cut short.
+// message returns a copy of the record's message.
 func (r *Record) message() *bus.Message {
-	msg := &bus.Message{UUID: string(r.ID), Payload: bytes.Clone(r.Payload), Metadata: map[string]string{}}
-	for data := r.Metadata; ; {
-		key, rest, _ := cutText(data)
-		value, rest, ok := cutText(rest)
-		if !ok {
-			return msg
-		}
-		msg.Metadata[key], data = value, rest
-	}
+	return &bus.Message{UUID: string(r.ID), Payload: bytes.Clone(r.Payload), Metadata: envelope.ReadMetadata(r.Metadata)}
 }
 
 func (r *Record) info() bus.Info {
@@ -97,7 +72,7 @@ func (r *Record) size() int { return len(r.Payload) + len(r.Metadata) }
 
 // fresh returns the record as a publish would have made it, before routing.
 func (r Record) fresh() Record {
-	r.Line, r.Turn, r.Delay = lineOf(bus.KeyOf((&Record{Metadata: r.Metadata}).message())), 0, 0
+	r.Line, r.Turn, r.Delay = lineOf(bus.KeyOf(&bus.Message{Metadata: envelope.ReadMetadata(r.Metadata)})), 0, 0
 	return r
 }
 

@@ -110,3 +110,11 @@ func Pacing(ctx context.Context) backoff.BackOffContext {
 		backoff.WithMaxElapsedTime(0),
 	), ctx)
 }
+
+// Poke leaves a token in a channel with room for one.
+func Poke(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

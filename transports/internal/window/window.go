@@ -56,6 +56,16 @@ func (p *Pace) Window() int {
 	return p.window()
 }
 
+// Room returns how many messages to fetch, given how many are held and how many of
+// those wait for a worker. It is zero until half of what was fetched ahead is used.
+func (p *Pace) Room(held, waiting int) int {
+	size := p.Window()
+	if waiting > (size-p.concurrency)/2 {
+		return 0
+	}
+	return max(size-held, 0)
+}
+
 // Concurrency returns the smallest window.
 func (p *Pace) Concurrency() int { return p.concurrency }
 

@@ -1,0 +1,154 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
+)
+
+// fetch keeps the buffer filled to the window until the consumer closes.
+func (c *consumer) fetch() {
+	pause := tasks.Pacing(c.closing)
+	for c.closing.Err() == nil {
+		// A pull must be renewed well within the time for which it pins an ordered group.
+		opts := []jetstream.PullConsumeOpt{jetstream.PullExpiry(max(min(c.lease/3, 10*time.Second), time.Second))}
+		if c.order != nil { // The server bounds its window.
+			opts = append(opts, jetstream.PullPriorityGroup(priorityGroup), jetstream.PullMaxMessages(orderedWindow))
+		} else {
+			n := c.awaitRoom()
+			opts = append(opts, jetstream.PullMaxMessages(n), jetstream.StopAfter(n))
+		}
+		err := c.subscribe(opts)
+		if err == nil {
+			pause.Reset()
+			continue
+		}
+		select {
+		case <-time.After(pause.NextBackOff()):
+		case <-c.closing.Done():
+			return
+		}
+		if _, err := c.declare(c.closing); err != nil && c.closing.Err() == nil { // It may have been deleted.
+			c.transport.config.Logger.Warn("reprise: nats: could not resume consuming; trying again", "consumer", c.name, "error", err)
+		}
+	}
+}
+
+func (c *consumer) awaitRoom() int {
+	for c.closing.Err() == nil {
+		c.mu.Lock()
+		held := len(c.held)
+		c.mu.Unlock()
+		if room := c.pace.Room(held, c.buffer.Len()); room > 0 {
+			return room
+		}
+		select {
+		case <-c.room:
+		case <-c.closing.Done():
+		}
+	}
+	return 1
+}
+
+// subscribe receives messages until it has its number, or fails, or the consumer closes.
+func (c *consumer) subscribe(opts []jetstream.PullConsumeOpt) error {
+	if err := c.closing.Err(); err != nil {
+		return err
+	}
+	failed := make(chan error, 1)
+	sub, err := c.remote.Consume(c.receive, append(opts, jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
+		if errors.Is(err, jetstream.ErrPinIDMismatch) {
+			c.order.abdicate()
+			return
+		}
+		select {
+		case failed <- err:
+		default:
+		}
+	}))...)
+	if err != nil {
+		return err
+	}
+	closed := sub.Closed()
+	select {
+	case <-closed:
+		select {
+		case err = <-failed:
+		default:
+		}
+		return err
+	case err = <-failed:
+	case <-c.closing.Done():
+	}
+	if errors.Is(err, jetstream.ErrConsumerDeleted) {
+		c.transport.config.Logger.Warn("reprise: nats: the consumer was deleted; declaring it again", "consumer", c.name)
+	}
+	if !c.transport.conn.IsConnected() {
+		sub.Stop()
+		return err
+	}
+	sub.Drain() // What is on its way would otherwise wait out a lease.
+	select {
+	case <-closed:
+	case <-time.After(requestTime):
+	case <-c.life.Done():
+	}
+	return err
+}
+
+func (c *consumer) receive(raw jetstream.Msg) {
+	d, fresh := c.hold(raw)
+	switch {
+	case d == nil:
+	case c.order != nil:
+		c.order.arrive(d, fresh)
+	case fresh:
+		c.buffer.Push(d)
+	}
+}
+
+// hold records a message. It is not fresh if we hold it already, as after a server's restart.
+func (c *consumer) hold(raw jetstream.Msg) (d *delivery, fresh bool) {
+	meta, err := raw.Metadata()
+	if err != nil { // It did not come from JetStream.
+		return nil, false
+	}
+	now := time.Now()
+	d = &delivery{consumer: c, raw: raw, meta: meta, arrived: now, expires: now.Add(c.lease)}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if fresh = c.held[meta.Sequence.Stream] == nil; fresh {
+		c.held[meta.Sequence.Stream] = d
+	}
+	return d, fresh
+}
+
+// pull asks for one message that is ready.
+func (c *consumer) pull(ctx context.Context) (d *delivery, err error) {
+	err = c.transport.persist(ctx, func(ctx context.Context) error {
+		if err := c.transport.flush(ctx); err != nil { // An outage would look like an empty group.
+			return err
+		}
+		for {
+			batch, err := c.remote.FetchNoWait(1)
+			if err != nil {
+				return err
+			}
+			raw, ok := <-batch.Messages()
+			if !ok {
+				return cmp.Or(batch.Error(), bus.ErrEmpty)
+			}
+			var fresh bool
+			if d, fresh = c.hold(raw); fresh {
+				return nil
+			}
+		}
+	})
+	return d, err
+}

@@ -1,0 +1,66 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+const moverName = "mover"
+
+// startMover takes delayed messages, as they fall due, on to the main stream. Every
+// open transport helps. The server's schedules cannot leave their stream, and in the
+// main one a message whose group had gone would vanish instead of being parked.
+func (t *Transport) startMover(ctx context.Context) error {
+	declare := func(ctx context.Context) (consumer jetstream.Consumer, err error) {
+		err = t.persist(ctx, func(ctx context.Context) error {
+			consumer, err = t.js.Consumer(ctx, t.layout.delayStream(), moverName)
+			if errors.Is(err, jetstream.ErrConsumerNotFound) {
+				consumer, err = t.js.CreateOrUpdateConsumer(ctx, t.layout.delayStream(), jetstream.ConsumerConfig{
+					Durable: moverName, FilterSubject: t.layout.due(), AckWait: t.config.Lease, MaxAckPending: -1, MaxWaiting: 1 << 16,
+				})
+			}
+			return err
+		})
+		return consumer, err
+	}
+	c, err := t.newConsumer(ctx, bus.Group{}, bus.ConsumeOptions{Concurrency: 1}, declare)
+	if err != nil {
+		return err
+	}
+	t.consumers.Start(func() {
+		for {
+			d, err := c.next(t.closing)
+			if err != nil {
+				return
+			}
+			t.move(d)
+		}
+	})
+	return nil
+}
+
+func (t *Transport) move(d *delivery) {
+	info := d.sealed()
+	if early := time.Until(info.Due); early > time.Millisecond && early < time.Hour { // The server's clock is ahead of ours.
+		d.giveBack(early)
+		return
+	}
+	d.replace("delayed message", func(ctx context.Context) error {
+		to, msg := d.raw.Headers().Get(headerTo), d.decode()
+		err := bus.ErrUnroutable
+		if t.layout.inMainStream(to) {
+			err = t.store(ctx, seal(to, msg, info))
+		}
+		if errors.Is(err, bus.ErrUnroutable) {
+			last := info
+			last.Attempt-- // The one that it was waiting for never began.
+			return t.store(ctx, t.parked(msg, last))
+		}
+		return err
+	})
+}
