@@ -18,6 +18,7 @@ var dialect = sqlqueue.Dialect{
 	LockSchema: `SELECT pg_advisory_xact_lock(hashtext('reprise_schema'))`,
 	Now:        now,
 	List:       `unnest($%[1]s::%[2]s[]) AS list(value)`,
+	InList:     `= ANY ($%[1]s::%[2]s[])`,
 	ForUpdate:  `FOR UPDATE`,
 	SkipLocked: `FOR UPDATE SKIP LOCKED`,
 	Poll:       time.Second,

@@ -12,6 +12,7 @@ var dialect = sqlqueue.Dialect{
 	HasSchema:  `SELECT count(*) FROM sqlite_master WHERE name = 'reprise_schema'`,
 	Now:        `CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000`,
 	List:       `json_each($%[1]s) AS list`,
+	InList:     `IN (SELECT value FROM json_each($%[1]s))`,
 	Poll:       50 * time.Millisecond,
 }
 

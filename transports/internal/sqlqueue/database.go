@@ -60,6 +60,7 @@ type Dialect struct {
 
 	Now        string // the database's time, in microseconds since 1970
 	List       string // a format that turns parameter number %[1]s, a list of type %[2]s, into the table list(value)
+	InList     string // the same, into a test that the value before it is in the list
 	ForUpdate  string // locks the selected rows
 	SkipLocked string // the same, and passes over those that are locked
 

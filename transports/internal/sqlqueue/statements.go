@@ -18,7 +18,7 @@ type statements struct {
 	deleteRoutes, deleteQueues, admit, expireInbox   string
 }
 
-var listParameter = regexp.MustCompile(`\{(bigint|text)s \$(\d)\}`)
+var listParameter = regexp.MustCompile(`\{(in )?(bigint|text)s \$(\d)\}`)
 
 func newStatements(d Dialect) statements {
 	words := strings.NewReplacer(
@@ -29,7 +29,10 @@ func newStatements(d Dialect) statements {
 	sql := func(text string) string {
 		return listParameter.ReplaceAllStringFunc(words.Replace(text), func(list string) string {
 			match := listParameter.FindStringSubmatch(list)
-			return fmt.Sprintf(d.List, match[2], match[1])
+			if match[1] != "" {
+				return fmt.Sprintf(d.InList, match[3], match[2])
+			}
+			return fmt.Sprintf(d.List, match[3], match[2])
 		})
 	}
 	// The head of a key's line is the message that has its turn, or else the oldest.
@@ -39,7 +42,7 @@ func newStatements(d Dialect) statements {
 	}
 	const (
 		ready  = ` FROM reprise_messages m WHERE queue = $1 AND due >= $2 AND due <= {now} ORDER BY due, m.seq LIMIT $3 {skip locked}`
-		leased = ` WHERE seq IN (SELECT value FROM {bigints $1}) AND lease = $2`
+		leased = ` WHERE seq {in bigints $1} AND lease = $2`
 		shelf  = ` FROM reprise_messages WHERE queue = $1 AND due = {never}`
 	)
 	return statements{
@@ -50,11 +53,11 @@ func newStatements(d Dialect) statements {
 			WHERE (SELECT due FROM reprise_messages WHERE queue = list.value ORDER BY due LIMIT 1) <= {now} + $2`),
 
 		lease: sql(`UPDATE reprise_messages SET due = {now} + $3, lapses = lapses + CASE lease WHEN 0 THEN 0 ELSE 1 END, lease = $2, turn = 1
-			WHERE seq IN (SELECT value FROM {bigints $1})`),
+			WHERE seq {in bigints $1}`),
 		renew:    sql(`UPDATE reprise_messages SET due = {now} + $3` + leased + ` RETURNING seq`),
 		release:  sql(`UPDATE reprise_messages SET due = 0, lease = 0` + leased),
 		remove:   sql(`DELETE FROM reprise_messages` + leased + ` RETURNING seq`),
-		holdBack: sql(`UPDATE reprise_messages SET due = {never} WHERE seq IN (SELECT value FROM {bigints $1})`),
+		holdBack: sql(`UPDATE reprise_messages SET due = {never} WHERE seq {in bigints $1}`),
 		promote:  sql(`UPDATE reprise_messages SET due = {now} WHERE seq IN (SELECT ` + head("list.value") + ` FROM {bigints $2}) AND due = {never}`),
 
 		beginTrial: `UPDATE reprise_messages SET trials = trials + 1 WHERE seq = $1 AND lease = $2 RETURNING trials - 1`,
@@ -63,7 +66,7 @@ func newStatements(d Dialect) statements {
 
 		lastLetter:  sql(`SELECT seq` + shelf + ` ORDER BY seq DESC LIMIT 1`),
 		letters:     sql(`SELECT {columns}, seq` + shelf + ` AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT $4`),
-		takeLetters: sql(`DELETE FROM reprise_messages WHERE seq IN (SELECT value FROM {bigints $1}) RETURNING seq`),
+		takeLetters: sql(`DELETE FROM reprise_messages WHERE seq {in bigints $1} RETURNING seq`),
 
 		addGroup: `INSERT INTO reprise_groups (name, ordered) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
 		group:    `SELECT ordered FROM reprise_groups WHERE name = $1`,
@@ -73,10 +76,10 @@ func newStatements(d Dialect) statements {
 
 		routesVersion: `SELECT routes FROM reprise_schema`,
 		changeRoutes:  `UPDATE reprise_schema SET routes = routes + 1`,
-		renewRoutes:   sql(`UPDATE reprise_routes SET expires = {now} + $2 WHERE queue IN (SELECT value FROM {texts $1}) RETURNING queue`),
+		renewRoutes:   sql(`UPDATE reprise_routes SET expires = {now} + $2 WHERE queue {in texts $1} RETURNING queue`),
 		expiredQueues: sql(`SELECT DISTINCT queue FROM reprise_routes WHERE expires < {now}`),
-		deleteRoutes:  sql(`DELETE FROM reprise_routes WHERE queue IN (SELECT value FROM {texts $1})`),
-		deleteQueues:  sql(`DELETE FROM reprise_messages WHERE queue IN (SELECT value FROM {texts $1})`),
+		deleteRoutes:  sql(`DELETE FROM reprise_routes WHERE queue {in texts $1}`),
+		deleteQueues:  sql(`DELETE FROM reprise_messages WHERE queue {in texts $1}`),
 
 		admit: sql(`INSERT INTO reprise_inbox (group_name, id, expires) VALUES ($1, $2, {now} + $3) ON CONFLICT DO NOTHING RETURNING expires`),
 		expireInbox: sql(`DELETE FROM reprise_inbox WHERE (group_name, id) IN
