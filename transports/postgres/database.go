@@ -120,7 +120,8 @@ func (*database) Transient(err error) bool {
 		return false
 	}
 	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, driver.ErrBadConn) || pgconn.SafeToRetry(err)
+	lost := slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, pgconn.ErrConnClosed}, func(cause error) bool { return errors.Is(err, cause) })
+	return network || lost || pgconn.SafeToRetry(err)
 }
 
 func (d *database) Close() error { return d.close() }

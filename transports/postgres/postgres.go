@@ -97,7 +97,11 @@ func start(ctx context.Context, db *database, cfg Config) (*Transport, error) {
 func parseURL(raw string, cfg *Config) (*pgxpool.Config, error) {
 	base, rawQuery, _ := strings.Cut(raw, "?")
 	query, err := url.ParseQuery(rawQuery)
-	if _, parseErr := url.Parse(base); err != nil || parseErr != nil && !strings.Contains(base, ",") || urls.StrayAt(raw) || !strings.Contains(base, "://") {
+	if _, parseErr := url.Parse(base); err != nil || parseErr != nil && !strings.Contains(base, ",") || !strings.Contains(base, "://") {
+		return nil, errBadURL
+	}
+	// pgx ends the password at the first @, and would look the rest of it up as a host.
+	if urls.StrayAt(raw) || strings.Count(base, "@") > 1 {
 		return nil, errBadURL
 	}
 	if err := sqlqueue.TakeSettings(query, cfg); err != nil {
