@@ -25,6 +25,7 @@ var shared struct {
 func TestMain(m *testing.M) {
 	ledger.ServeIfConsumer()
 	crashloop.ServeIfChild()
+	serveIfWorker()
 	code := m.Run()
 	if shared.server != nil {
 		shared.server.Close()
