@@ -30,6 +30,12 @@ func run() error {
 	}
 	fmt.Println("PostgreSQL", postgres)
 
+	nats, err := rig.NATSVersion()
+	if err != nil {
+		return err
+	}
+	fmt.Println("NATS", nats)
+
 	python, err := rig.Pika()
 	if err != nil {
 		return err
