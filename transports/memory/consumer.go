@@ -33,7 +33,7 @@ func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &delivery{consumer: c, entry: e}
+	d := &delivery{consumer: c, entry: e, topic: e.topic, info: e.info}
 	e.copyTo(&d.msg)
 
 	c.mu.Lock()
@@ -67,7 +67,9 @@ func (c *consumer) Close(context.Context) error {
 
 type delivery struct {
 	consumer   *consumer
-	entry      *entry
+	entry      *entry // ours only until it is settled
+	topic      string
+	info       *bus.Info
 	msg        bus.Message
 	prev, next *delivery // nil once settled
 }
@@ -75,9 +77,9 @@ type delivery struct {
 func (d *delivery) Message() *bus.Message { return &d.msg }
 
 func (d *delivery) Info() bus.Info {
-	info := bus.Info{Topic: d.entry.topic, Attempt: 1}
-	if d.entry.info != nil {
-		info = *d.entry.info
+	info := bus.Info{Topic: d.topic, Attempt: 1}
+	if d.info != nil {
+		info = *d.info
 	}
 	info.Group = d.consumer.group.Name
 	return info
@@ -86,6 +88,7 @@ func (d *delivery) Info() bus.Info {
 func (d *delivery) Ack() {
 	if d.settle() {
 		d.consumer.group.finish(d.entry)
+		d.entry.letGo()
 	}
 }
 
