@@ -26,6 +26,8 @@ require (
 	golang.org/x/sync v0.25.0
 )
 
+require github.com/ThreeDotsLabs/watermill-nats/v2 v2.1.3 // indirect
+
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
 	github.com/cenkalti/backoff/v3 v3.2.2 // indirect

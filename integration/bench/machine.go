@@ -11,7 +11,7 @@ import (
 )
 
 // measured matches the modules whose versions bear on the results.
-var measured = regexp.MustCompile(`watermill|gocloud\.dev|amqp091|riverqueue/river$|jackc/pgx|modernc\.org/sqlite`)
+var measured = regexp.MustCompile(`watermill|gocloud\.dev|amqp091|nats\.go|riverqueue/river$|jackc/pgx|modernc\.org/sqlite`)
 
 func versions() []string {
 	list := []string{runtime.Version()}

@@ -36,7 +36,7 @@ type options struct {
 }
 
 func backends(opts *options) []backend {
-	return []backend{inProcess{}, &broker{url: opts.rabbitURL}, &sqliteFiles{}, &postgresServer{}}
+	return []backend{inProcess{}, &broker{url: opts.rabbitURL}, &sqliteFiles{}, &postgresServer{}, &natsServer{}}
 }
 
 func main() {
