@@ -2,37 +2,41 @@ package nats_test
 
 import (
 	"context"
-	"crypto/rand"
-	"strings"
 	"testing"
-	"time"
-
-	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/reprisebus/reprise/bus"
-	_ "github.com/reprisebus/reprise/transports/nats"
+	"github.com/reprisebus/reprise/integration/rig"
 	"github.com/reprisebus/reprise/transports/transporttest"
 )
 
-func contract(t testing.TB) transporttest.Config {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), Username: "app", Password: "pw", NoSigs: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.Start()
-	t.Cleanup(s.Shutdown)
-	s.ReadyForConnections(10 * time.Second)
+func TestNATSKeepsTheContract(t *testing.T) { transporttest.Run(t, contract(t, sharedSite)) }
+func BenchmarkNATS(b *testing.B)            { transporttest.Benchmark(b, contract(b, sharedSite)) }
+
+func contract(t testing.TB, newSite func(testing.TB) *site) transporttest.Config {
+	addr := newSite(t).server.Addr()
+	unreachable := rig.NewProxy(t, addr)
+	unreachable.Refuse()
 	return transporttest.Config{
-		NewStore: func(testing.TB) transporttest.Opener {
-			url := "nats://app:pw@" + s.Addr().String() + "?namespace=" + strings.ToLower(rand.Text())
-			return func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, url) }
+		NewStore: func(t testing.TB) transporttest.Opener {
+			s := newSite(t)
+			js := s.jetStream()
+			t.Cleanup(func() {
+				for _, stream := range []string{s.mainStream(), s.delayStream(), s.deadStream()} {
+					_ = js.DeleteStream(context.WithoutCancel(t.Context()), stream) // It may never have been made.
+				}
+			})
+			return func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, s.url) }
 		},
-		Durable: true, MaxPayload: 1<<20 - 96<<10,
-		BadCredentialsURL: "nats://app:s3cr3t@" + s.Addr().String(),
-		UnreachableURL:    "nats://app:s3cr3t@127.0.0.1:1",
-		BadURLs:           []string{"nats://app:s3cr3t@127.0.0.1:port"},
+		Durable:    true,
+		MaxPayload: 1<<20 - 96<<10,
+		BadURLs: []string{
+			"nats://app:s3cr3t@127.0.0.1:port",
+			"nats://app:s3cr3t@" + unreachable.Addr() + "/path",
+			"nats://app:s3cr3t@" + unreachable.Addr() + "?lease=soon",
+			"nats://app:s3cr3t@" + unreachable.Addr() + "?leese=2s",
+			"nats://app:s3cr3t@" + unreachable.Addr() + "?namespace=a.b",
+		},
+		BadCredentialsURL: "nats://app:s3cr3t@" + addr,
+		UnreachableURL:    "nats://app:s3cr3t@" + unreachable.Addr(),
 	}
 }
-
-func TestContract(t *testing.T)       { transporttest.Run(t, contract(t)) }
-func BenchmarkTransport(b *testing.B) { transporttest.Benchmark(b, contract(b)) }

@@ -103,11 +103,17 @@ func parseURL(raw string, cfg *Config) (s servers, err error) {
 		"replicas":   func(value string) (err error) { cfg.Replicas, err = strconv.Atoi(value); return err },
 		"lease":      func(value string) (err error) { cfg.Lease, err = time.ParseDuration(value); return err },
 		"unroutable": func(value string) error { return cfg.Unroutable.UnmarshalText([]byte(value)) },
-		"node":       func(value string) error { s.urls = append(s.urls, u.Scheme+"://"+value); return nil },
 		"creds":      option(func(file string) nats.Option { return nats.UserCredentials(file) }),
 		"cacertfile": option(func(file string) nats.Option { return nats.RootCAs(file) }),
 		"certfile":   option(func(file string) nats.Option { return nats.ClientCert(file, query.Get("keyfile")) }),
 		"keyfile":    func(string) error { return nil },
+		"node": func(value string) error {
+			if node, err := url.Parse(u.Scheme + "://" + value); err != nil || node.Host != value || value == "" {
+				return errors.New("it must be host:port alone; every node gets the URL's credentials")
+			}
+			s.urls = append(s.urls, u.Scheme+"://"+value)
+			return nil
+		},
 		"nkey": func(file string) error {
 			seed, err := nats.NkeyOptionFromSeed(file)
 			s.options = append(s.options, seed)

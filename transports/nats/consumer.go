@@ -19,6 +19,7 @@ import (
 type consumer struct {
 	transport *Transport
 	group     bus.Group
+	stream    string
 	name      string
 	remote    jetstream.Consumer
 	declare   func(context.Context) (jetstream.Consumer, error)
@@ -27,6 +28,8 @@ type consumer struct {
 	pace      *window.Pace
 	buffer    *ready.Queue[*delivery]
 	room      chan struct{} // the window may have room
+	deleted   chan struct{} // the server has announced the consumer's deletion
+	created   time.Time     // tells the server's consumer from its successors; only fetch uses it
 	patterns  *patterns
 	order     *order // nil unless the group is ordered
 
@@ -64,9 +67,10 @@ func (t *Transport) newConsumer(ctx context.Context, group bus.Group, opts bus.C
 	}
 	info := remote.CachedInfo()
 	c := &consumer{
-		transport: t, group: group, name: info.Name, remote: remote, declare: declare, lease: info.Config.AckWait, pulls: opts.Pull,
+		transport: t, group: group, stream: info.Stream, name: info.Name, remote: remote, declare: declare, lease: info.Config.AckWait, pulls: opts.Pull,
 		pace: window.NewPace(opts.Concurrency), buffer: ready.New[*delivery](), room: make(chan struct{}, 1),
 		patterns: &patterns{group: groupOf(info.Config), read: began, turn: make(chan struct{}, 1)},
+		deleted:  make(chan struct{}, 1), created: info.Created,
 		finished: make(chan struct{}), held: map[uint64]*delivery{},
 	}
 	if group.Ordered {

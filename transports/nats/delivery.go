@@ -144,8 +144,10 @@ func (d *delivery) claim() bool {
 
 // ack and nak ignore a lost connection, after which the message comes again.
 func (d *delivery) ack() {
-	_ = d.raw.Ack()
-	d.forget(d.raw)
+	if d.isHeld() {
+		_ = d.raw.Ack()
+		d.forget(d.raw)
+	}
 }
 
 func (d *delivery) nak(delay time.Duration) {
@@ -161,10 +163,21 @@ func (d *delivery) giveBack(delay time.Duration) {
 	}
 }
 
+// isHeld is false once the delivery's consumer has been deleted.
+func (d *delivery) isHeld() bool {
+	c := d.consumer
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.held[d.meta.Sequence.Stream] == d
+}
+
 func (d *delivery) forget(acked jetstream.Msg) {
 	c := d.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.held[d.meta.Sequence.Stream] != d {
+		return
+	}
 	if delete(c.held, d.meta.Sequence.Stream); acked != nil {
 		c.lastAck = acked
 	}

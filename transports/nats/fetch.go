@@ -14,6 +14,7 @@ import (
 
 // fetch keeps the buffer filled to the window until the consumer closes.
 func (c *consumer) fetch() {
+	defer c.watchForDeletion()()
 	pause := tasks.Pacing(c.closing)
 	for c.closing.Err() == nil {
 		// A pull must be renewed well within the time for which it pins an ordered group.
@@ -34,9 +35,7 @@ func (c *consumer) fetch() {
 		case <-c.closing.Done():
 			return
 		}
-		if _, err := c.declare(c.closing); err != nil && c.closing.Err() == nil { // It may have been deleted.
-			c.transport.config.Logger.Warn("reprise: nats: could not resume consuming; trying again", "consumer", c.name, "error", err)
-		}
+		c.redeclare(errors.Is(err, jetstream.ErrConsumerDeleted))
 	}
 }
 
@@ -50,6 +49,8 @@ func (c *consumer) awaitRoom() int {
 		}
 		select {
 		case <-c.room:
+		case <-c.deleted:
+			c.redeclare(true)
 		case <-c.closing.Done():
 		}
 	}
@@ -84,10 +85,9 @@ func (c *consumer) subscribe(opts []jetstream.PullConsumeOpt) error {
 		}
 		return err
 	case err = <-failed:
+	case <-c.deleted:
+		err = jetstream.ErrConsumerDeleted
 	case <-c.closing.Done():
-	}
-	if errors.Is(err, jetstream.ErrConsumerDeleted) {
-		c.transport.config.Logger.Warn("reprise: nats: the consumer was deleted; declaring it again", "consumer", c.name)
 	}
 	if !c.transport.conn.IsConnected() {
 		sub.Stop()

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/keyed"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
@@ -134,7 +136,13 @@ func (o *order) stepDown(ctx context.Context) {
 // would come again after its key had moved on.
 func (t *turn) finish(d *delivery) {
 	c := d.consumer
-	if c.transport.persist(c.life, d.raw.DoubleAck) != nil {
+	err := c.transport.persist(c.life, func(ctx context.Context) error {
+		if !d.isHeld() {
+			return jetstream.ErrConsumerDeleted
+		}
+		return d.raw.DoubleAck(ctx)
+	})
+	if err != nil {
 		return
 	}
 	d.forget(nil)

@@ -50,8 +50,7 @@ func newRoutes(t *Transport) *routes {
 func (r *routes) forget() { r.forgotten.Store(new(time.Now())) }
 
 func (r *routes) watch() error {
-	deleted := "$JS.EVENT.ADVISORY.CONSUMER.DELETED." + r.transport.layout.mainStream() + ".*"
-	_, err := r.transport.conn.Subscribe(deleted, func(*nats.Msg) { r.forget() })
+	_, err := r.transport.conn.Subscribe(deletionOf(r.transport.layout.mainStream(), "*"), func(*nats.Msg) { r.forget() })
 	return err
 }
 

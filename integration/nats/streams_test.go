@@ -1,0 +1,120 @@
+package nats_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/rig"
+)
+
+func TestOnAClusterEveryStreamAndConsumerHasThreeCopiesOnFile(t *testing.T) {
+	t.Parallel()
+	ctx, s := patient(t), clusterSite(t, rig.NewNATSCluster(t, rig.NATSConfig{}, 3))
+	assertDelivers(t, open(t, s.url))
+	js, consumers := s.jetStream(), 0
+	for _, name := range []string{s.mainStream(), s.delayStream(), s.deadStream()} {
+		stream, err := js.Stream(ctx, name)
+		require.NoError(t, err)
+		assert.Equal(t, jetstream.FileStorage, stream.CachedInfo().Config.Storage, name)
+		assert.Len(t, stream.CachedInfo().Cluster.Replicas, 2, "the followers of %s", name)
+		for consumer := range stream.ListConsumers(ctx).Info() {
+			consumers++
+			assert.Len(t, consumer.Cluster.Replicas, 2, "the followers of %s", consumer.Name)
+		}
+	}
+	assert.Equal(t, 2, consumers, "the group and the mover")
+}
+
+func TestAForeignMessageWithNoHeadersGetsAnIDThatLasts(t *testing.T) {
+	t.Parallel()
+	ctx, s := patient(t), sharedSite(t)
+	consumer, js := consume(t, open(t, s.url), group("work")), s.jetStream()
+	_, err := js.Publish(ctx, s.namespace+".topic.work", []byte("plain"))
+	require.NoError(t, err)
+
+	d := next(t, consumer)
+	id := d.Message().UUID
+	assert.NotEmpty(t, id)
+	assert.Equal(t, bus.Info{Topic: "work", Group: "work", Attempt: 1}, d.Info())
+	d.Release()
+	d = next(t, consumer)
+	assert.Equal(t, id, d.Message().UUID)
+	d.Retry(time.Millisecond, d.Info())
+	d = next(t, consumer)
+	assert.Equal(t, id, d.Message().UUID)
+	assert.Equal(t, "plain", string(d.Message().Payload))
+	assert.Empty(t, d.Message().Metadata)
+	d.Ack()
+
+	_, err = js.Publish(ctx, s.namespace+".topic.work", []byte("plain"))
+	require.NoError(t, err)
+	assert.NotEqual(t, id, next(t, consumer).Message().UUID)
+}
+
+func TestAConsumerDeletedAtRunTimeIsDeclaredAgain(t *testing.T) {
+	t.Parallel()
+	// With one delivery in hand, the group is deleted and its successor must work.
+	recovers := func(g bus.Group, wholeStream bool) func(*testing.T) {
+		return func(t *testing.T) {
+			ctx, s := patient(t), sharedSite(t)
+			transport, js := open(t, s.url+"&lease=2s"), s.jetStream()
+			consumer := consume(t, transport, g)
+			require.NoError(t, transport.Publish(ctx, "work", message("before")))
+			held := next(t, consumer)
+			if wholeStream {
+				require.NoError(t, js.DeleteStream(ctx, s.mainStream()))
+			} else {
+				require.NoError(t, js.DeleteConsumer(ctx, s.mainStream(), "work"))
+			}
+			require.Eventually(t, func() bool {
+				_, err := js.Consumer(ctx, s.mainStream(), "work")
+				return err == nil
+			}, patience, tick)
+
+			require.NoError(t, transport.Publish(ctx, "work", message("after")))
+			d := next(t, consumer)
+			assert.Equal(t, "after", d.Message().UUID)
+			held.Ack()
+			d.Release() // The late ack must not have removed it.
+			assert.Equal(t, []string{"after"}, receive(t, consumer, 1))
+			s.awaitStored(s.mainStream(), 0)
+		}
+	}
+	sideBySide(t, map[string]func(*testing.T){
+		"plain":           recovers(group("work"), false),
+		"ordered":         recovers(bus.Group{Name: "work", Patterns: []string{"work"}, Ordered: true}, false),
+		"with its stream": recovers(group("work"), true),
+		"the mover": func(t *testing.T) {
+			ctx, s := patient(t), sharedSite(t)
+			transport := open(t, s.url+"&lease=2s")
+			consumer := consume(t, transport, group("work"))
+			require.NoError(t, s.jetStream().DeleteConsumer(ctx, s.delayStream(), "mover"))
+			require.NoError(t, transport.PublishAfter(ctx, time.Millisecond, "work", message("later")))
+			assert.Equal(t, []string{"later"}, receive(t, consumer, 1))
+		},
+	})
+}
+
+func TestARetryWhoseGroupWasDeletedIsParked(t *testing.T) {
+	t.Parallel()
+	ctx, s := patient(t), sharedSite(t)
+	transport := open(t, s.url)
+	consumer := consume(t, transport, group("work"))
+	require.NoError(t, transport.Publish(ctx, "work", message("orphan")))
+	d := next(t, consumer)
+	d.Retry(time.Second, d.Info())
+	s.awaitStored(s.mainStream(), 0)
+	require.NoError(t, transport.Close(ctx))
+	require.NoError(t, s.jetStream().DeleteConsumer(ctx, s.mainStream(), "work"))
+
+	transport = open(t, s.url)
+	s.awaitStored(s.deadStream(), 1)
+	parked, err := transport.DeleteDeadLetters(ctx, bus.Parked, bus.ByID("orphan"))
+	require.NoError(t, err)
+	assert.Equal(t, 1, parked)
+}
