@@ -17,6 +17,7 @@ type dependency[T any] struct {
 	name   string // its directory in the cache
 	conda  string // the conda-forge package, as a match spec
 	debian string // the Debian package, as apt-get takes it
+	public bool   // it is run by another user when we are root, so it cannot be in root's home
 
 	// find looks for a usable copy, in the cache directory or on the system.
 	find func(cache string) (T, bool)
@@ -25,7 +26,11 @@ type dependency[T any] struct {
 // ensure returns an installed copy, installing one if there is none.
 func (d dependency[T]) ensure() (T, error) {
 	var none T
-	cache, unlock, err := lockCache()
+	lock := lockCache
+	if d.public && os.Geteuid() == 0 && os.MkdirAll(publicCache, 0o755) == nil {
+		lock = func() (string, func(), error) { return lockDir(publicCache) }
+	}
+	cache, unlock, err := lock()
 	if err != nil {
 		return none, fmt.Errorf("rig: look for %s: %w", d.name, err)
 	}
@@ -54,13 +59,19 @@ func (d dependency[T]) ensure() (T, error) {
 // A conda prefix cannot be moved, so it cannot be built elsewhere and renamed into place.
 const unfinished = ".unfinished"
 
+// publicCache is root's cache for public dependencies.
+const publicCache = "/var/cache/reprise"
+
 // lockCache waits for sole use of the cache, and clears out installations that were interrupted.
 func lockCache() (dir string, unlock func(), err error) {
 	base, err := os.UserCacheDir()
 	if err != nil {
 		return "", nil, err
 	}
-	dir = filepath.Join(base, "reprise")
+	return lockDir(filepath.Join(base, "reprise"))
+}
+
+func lockDir(dir string) (_ string, unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", nil, err
 	}

@@ -2,7 +2,7 @@ package rig
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,17 +32,17 @@ func PostgresVersion() (string, error) {
 }
 
 func ensurePostgres() (postgresRelease, error) {
-	return dependency[postgresRelease]{name: "postgresql", conda: "postgresql", debian: "postgresql", find: findPostgres}.ensure()
+	return dependency[postgresRelease]{name: "postgresql", conda: "postgresql", debian: "postgresql", public: true, find: findPostgres}.ensure()
 }
 
-// findPostgres looks in the cache, in Debian's place and on PATH.
+// findPostgres looks in the cache, in Debian's place and on PATH, for one that its owner can run.
 func findPostgres(cache string) (newest postgresRelease, found bool) {
 	for _, name := range slices.Concat(glob(cache, "postgresql", "bin", "postgres"), glob("/usr/lib/postgresql/*/bin/postgres"), []string{"postgres"}) {
 		server, ok := firstProgram(name)
 		if !ok {
 			continue
 		}
-		banner, err := output(exec.Command(server, "--version"))
+		banner, err := output(unprivileged(exec.Command(server, "--version")))
 		if version := postgresVersion.FindString(banner); err == nil && semver.Compare("v"+version, "v"+newest.version) > 0 {
 			newest, found = postgresRelease{version: version, bin: realDir(server)}, true
 		}
@@ -57,7 +57,7 @@ func (p *Postgres) initialize(ctx context.Context) error {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if err := p.handToNobody(ctx, p.dir, passwordFile); err != nil {
+		if err := errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(passwordFile, nobody, nobody)); err != nil {
 			return err
 		}
 	}
@@ -66,28 +66,14 @@ func (p *Postgres) initialize(ctx context.Context) error {
 	return err
 }
 
-// handToNobody gives away the files, and copies an installation that only root can reach.
-func (p *Postgres) handToNobody(ctx context.Context, files ...string) error {
-	for _, file := range files {
-		if err := os.Chown(file, nobody, nobody); err != nil {
-			return err
-		}
-	}
-	if p.command(ctx, "postgres", "--version").Run() == nil {
-		return nil
-	}
-	prefix := filepath.Join(p.dir, "installation")
-	if _, err := output(exec.CommandContext(ctx, "cp", "-RPp", filepath.Dir(p.release.bin), prefix)); err != nil {
-		return fmt.Errorf("copy PostgreSQL to where an unprivileged user can run it: %w", err)
-	}
-	p.release.bin = filepath.Join(prefix, filepath.Base(p.release.bin))
-	return nil
-}
-
 // command runs one of the server's programs as its owner, and away from our PG variables.
 func (p *Postgres) command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, p.Tool(name), args...)
 	cmd.Dir, cmd.Env = p.dir, []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
+	return unprivileged(cmd)
+}
+
+func unprivileged(cmd *exec.Cmd) *exec.Cmd {
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
