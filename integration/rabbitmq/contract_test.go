@@ -9,6 +9,7 @@ import (
 	"github.com/reprisebus/reprise/integration/rig"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 	"github.com/reprisebus/reprise/transports/transporttest"
+	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestContract(t *testing.T) {
@@ -30,6 +31,7 @@ func contract(t testing.TB, node *rig.Rabbit) transporttest.Config {
 			return func(ctx context.Context) (bus.Transport, error) { return rabbitmq.New(ctx, url, cfg) }
 		},
 		Durable:    true,
+		Lacks:      builtin.RabbitMQ.Lacks,
 		MaxPayload: 16 << 20,
 		BadURLs: []string{
 			"amqp://user:s3cr3t@127.0.0.1:port/",

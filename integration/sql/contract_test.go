@@ -8,6 +8,7 @@ import (
 	"github.com/reprisebus/reprise/integration/rig"
 	_ "github.com/reprisebus/reprise/transports/postgres"
 	"github.com/reprisebus/reprise/transports/transporttest"
+	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestPostgresKeepsTheContract(t *testing.T) { transporttest.Run(t, contract(t)) }
@@ -23,6 +24,7 @@ func contract(t testing.TB) transporttest.Config {
 			return func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, url) }
 		},
 		Durable:    true,
+		Lacks:      builtin.PostgreSQL.Lacks,
 		MaxPayload: 64 << 20,
 		BadURLs: []string{
 			"postgres://user:s3cr3t@127.0.0.1:port/shop",

@@ -6,6 +6,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/transporttest"
+	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func config() transporttest.Config {
@@ -13,6 +14,7 @@ func config() transporttest.Config {
 		NewStore: func(testing.TB) transporttest.Opener {
 			return func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, "memory://") }
 		},
+		Lacks:      builtin.Memory.Lacks,
 		MaxPayload: 16 << 20,
 		BadURLs:    []string{"memory://host", "memory://?size=1", "memory://user:hunter2@host"},
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/reprisebus/reprise/bus"
 	_ "github.com/reprisebus/reprise/transports/sqlite"
 	"github.com/reprisebus/reprise/transports/transporttest"
+	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func fileURL(t testing.TB) string {
@@ -20,6 +21,7 @@ var contract = transporttest.Config{
 		return func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, url) }
 	},
 	Durable:    true,
+	Lacks:      builtin.SQLite.Lacks,
 	MaxPayload: 64 << 20,
 	BadURLs:    []string{"sqlite://", "sqlite://:memory:", "sqlite://bus.db?leese=1s", "sqlite:///no/such/folder/bus.db"},
 }

@@ -19,7 +19,7 @@ const manyLetters = 300
 type deadLetters struct{}
 
 func (deadLetters) AFailureOrPanicWithoutRetriesIsOneCallAndOneLetter(t *scene) {
-	bills := t.serve(billing, "order.*", func(ctx context.Context, _ *bus.Message) error {
+	bills := t.serve(billing, placed, func(ctx context.Context, _ *bus.Message) error {
 		switch bus.InfoFrom(ctx).Topic {
 		case "order.failing":
 			return errDeclined
@@ -27,7 +27,7 @@ func (deadLetters) AFailureOrPanicWithoutRetriesIsOneCallAndOneLetter(t *scene) 
 			panic("out of ink")
 		}
 		return nil
-	}, router.Concurrency(1))
+	}, router.Concurrency(1), router.Also("order.failing"), router.Also("order.panicking"))
 	sent := []string{"order.failing", "order.panicking", placed}
 	for _, topic := range sent {
 		t.publish(topic, order())
@@ -41,7 +41,7 @@ func (deadLetters) AFailureOrPanicWithoutRetriesIsOneCallAndOneLetter(t *scene) 
 
 func (deadLetters) ALetterCarriesItsTopicAttemptsTimesAndHistory(t *scene) {
 	const delay = 20 * time.Millisecond
-	t.serve(billing, "order.*", fail, retrying(delay, delay))
+	t.serve(billing, t.patternFor(placed, "order.*"), fail, retrying(delay, delay))
 	msg, sent := order(), time.Now()
 	t.publish(placed, msg)
 
@@ -58,14 +58,14 @@ func (deadLetters) ALetterCarriesItsTopicAttemptsTimesAndHistory(t *scene) {
 }
 
 func (deadLetters) LettersSurviveARestartAndBelongToOneGroup(t *scene) {
-	t.declare("email", "user.*")
+	t.declare("email", "user.joined")
 	msgs := orders(3)
 	t.bury(placed, errDeclined, msgs...)
 	t.restart()
 
 	assert.ElementsMatch(t, ids(msgs), letterIDs(t.list(billing)))
 	assert.Empty(t, t.list("email"))
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 	t.expectNoDelivery(t.consume(billing, placed))
 }
 

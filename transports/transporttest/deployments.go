@@ -82,6 +82,7 @@ func (deployments) AHandlerPastTheGraceSpendsNotEvenItsLastAttempt(t *scene) {
 }
 
 func (deployments) ATopicOutsideTheNewPatternIsNeverHandledAndEndsAsADeadLetter(t *scene) {
+	t.needs(Wildcards)
 	const grace = 300 * time.Millisecond
 	t.declare(billing, "refund.*")
 	stray := order()
@@ -102,7 +103,8 @@ func (deployments) ATopicOutsideTheNewPatternIsNeverHandledAndEndsAsADeadLetter(
 }
 
 func (deployments) AVersionThatStillWantsTheTopicGetsIt(t *scene) {
-	t.declare(billing, "refund.*", "order.*")
+	refunds, sales := t.patternFor("refund.issued", "refund.*"), t.patternFor(placed, "order.*")
+	t.declare(billing, refunds, sales)
 	stray := order()
 	t.publish("refund.issued", stray)
 	t.publish(placed, order())
@@ -110,12 +112,12 @@ func (deployments) AVersionThatStillWantsTheTopicGetsIt(t *scene) {
 	// With one worker, the stray message has been turned away by the time the
 	// message behind it is handled.
 	narrow, r := t.spyOn(succeed), t.newRouter(router.StrayGrace(patience/2))
-	r.Handle(billing, "order.*", narrow.handle, router.Concurrency(1))
+	r.Handle(billing, sales, narrow.handle, router.Concurrency(1))
 	stop := t.start(t.ctx, r)
 	assert.Equal(t, placed, narrow.next().Topic)
 	stop()
 
-	got := t.peer().serve(billing, "refund.*", succeed).next()
+	got := t.peer().serve(billing, refunds, succeed).next()
 	t.expectSame(stray, got.msg)
 	assert.Equal(t, 1, got.Attempt)
 	assert.Empty(t, got.History)

@@ -12,6 +12,7 @@ import (
 type fetching struct{}
 
 func (fetching) PullTakesUpToNAndPullAllTakesTheRest(t *scene) {
+	t.needs(Pulling)
 	t.declare(billing, placed)
 	msgs := orders(50)
 	t.publish(placed, msgs...)
@@ -31,6 +32,7 @@ func (fetching) PullTakesUpToNAndPullAllTakesTheRest(t *scene) {
 }
 
 func (fetching) PullingDoesNotWaitForARetry(t *scene) {
+	t.needs(Pulling)
 	t.declare(billing, placed)
 	t.publish(placed, order())
 	r := t.newRouter()
@@ -43,6 +45,7 @@ func (fetching) PullingDoesNotWaitForARetry(t *scene) {
 }
 
 func (fetching) EachInstanceOfATemporaryGroupGetsItsOwnCopyAndRetries(t *scene) {
+	t.needs(TemporaryGroups)
 	failing := t.serve("cache", placed, failTimes(1, silence), router.Temporary())
 	var healthy *spy
 	if t.config.Durable {
@@ -58,6 +61,7 @@ func (fetching) EachInstanceOfATemporaryGroupGetsItsOwnCopyAndRetries(t *scene) 
 }
 
 func (fetching) ATemporaryGroupEndsWithItsTransportButKeepsItsDeadLetters(t *scene) {
+	t.needs(TemporaryGroups)
 	r := t.newRouter()
 	r.Handle("cache", placed, fail, router.Temporary())
 	stop := t.start(t.ctx, r)

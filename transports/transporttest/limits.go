@@ -87,7 +87,7 @@ func (limits) TheDelayLimitIsExact(t *scene) {
 	assert.ErrorContains(t, err, bus.MaxDelay.String())
 	t.publishAfter(bus.MaxDelay, placed, order())
 	t.expectNoDelivery(consumer)
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 }
 
 func (limits) MalformedMessagesAndReservedMetadataAreRefused(t *scene) {
@@ -124,7 +124,7 @@ func (limits) AnyOtherMetadataIsCarriedExactly(t *scene) {
 }
 
 func (limits) BadTopicsAreRefusedWithTheReason(t *scene) {
-	consumer := t.consume(billing, "#")
+	consumer := t.consume(billing, t.patternFor(placed, "#"))
 
 	for _, size := range []int{bus.MaxTopicBytes + 1, 300} {
 		t.expectRefusal(strings.Repeat("t", size), order(), bus.ErrTooLarge, strconv.Itoa(bus.MaxTopicBytes))
@@ -154,11 +154,13 @@ func (limits) BadGroupsAreRefusedWithTheReason(t *scene) {
 	refused(bus.ErrInvalid, billing)
 	refused(bus.ErrInvalid, billing, placed, "order.pl*")
 	t.expectLetterOperationsToFail("x.dead", bus.ErrInvalid)
-	assert.ErrorIs(t, t.client.Publish(t.ctx, placed, order()), bus.ErrUnroutable, "a refused group must take nothing")
+	if t.has(Unroutable) {
+		assert.ErrorIs(t, t.client.Publish(t.ctx, placed, order()), bus.ErrUnroutable, "a refused group must take nothing")
+	}
 }
 
 func (limits) NamesInOtherScriptsWork(t *scene) {
-	bills := t.serve("счета", "注文.*", fail, retrying(20*time.Millisecond))
+	bills := t.serve("счета", t.patternFor("注文.تم", "注文.*"), fail, retrying(20*time.Millisecond))
 	t.publish("注文.تم", order())
 
 	assert.Equal(t, []string{"注文.تم", "注文.تم"}, topics(bills.take(2)))

@@ -37,6 +37,7 @@ func (t *scene) consumeInOrder() bus.Consumer {
 }
 
 func (ordering) KeysRunInParallelAndMessagesWithoutOneNeverWait(t *scene) {
+	t.needs(Ordering)
 	consumer, msgs := t.consumeInOrder(), keyed("a", "a", "b", "", "")
 	t.publish(placed, msgs...)
 
@@ -53,6 +54,7 @@ func (ordering) KeysRunInParallelAndMessagesWithoutOneNeverWait(t *scene) {
 }
 
 func (ordering) AFailingMessageHoldsBackOnlyItsKeyUntilItIsADeadLetter(t *scene) {
+	t.needs(Ordering)
 	consumer, msgs := t.consumeInOrder(), keyed("a", "a", "b")
 	t.publish(placed, msgs[:2]...)
 	first := t.next(consumer)
@@ -81,6 +83,7 @@ func (ordering) AFailingMessageHoldsBackOnlyItsKeyUntilItIsADeadLetter(t *scene)
 }
 
 func (ordering) AReleasedMessageKeepsItsPlace(t *scene) {
+	t.needs(Ordering)
 	consumer, msgs := t.consumeInOrder(), keyed("a", "a")
 	t.publish(placed, msgs...)
 	t.next(consumer).Release()
@@ -93,6 +96,7 @@ func (ordering) AReleasedMessageKeepsItsPlace(t *scene) {
 }
 
 func (ordering) TheOrderHoldsAcrossInstancesRetriesAndHandovers(t *scene) {
+	t.needs(Ordering)
 	const keys, each = 10, 150 // more than one window in all
 	var mu sync.Mutex
 	busy, handled, total := map[string]bool{}, map[string][]int{}, 0
@@ -141,7 +145,24 @@ func (ordering) TheOrderHoldsAcrossInstancesRetriesAndHandovers(t *scene) {
 	assert.Equal(t, want, handled)
 }
 
+func (ordering) PullingKeepsTheOrder(t *scene) {
+	t.needs(OrderedPulling)
+	require.NoError(t, t.client.Declare(t.ctx, orderedBilling))
+	msgs := keyed("a", "a", "a")
+	t.publish(placed, msgs...)
+	bills, r := t.spyOn(succeed), t.newRouter()
+	r.Handle(billing, placed, bills.handle, router.Ordered())
+
+	t.until("all to be pulled", func() bool {
+		_, err := r.PullAll(t.ctx)
+		require.NoError(t, err)
+		return len(bills.calls) >= len(msgs)
+	})
+	assert.Equal(t, ids(msgs), callIDs(bills.take(len(msgs))))
+}
+
 func (ordering) OrderingCannotBeTurnedOnOrOff(t *scene) {
+	t.needs(Ordering)
 	t.declare("plain", placed)
 	require.ErrorIs(t, t.client.Declare(t.ctx, bus.Group{Name: "plain", Patterns: []string{placed}, Ordered: true}), bus.ErrOrderingChanged)
 	require.NoError(t, t.client.Declare(t.ctx, orderedBilling))

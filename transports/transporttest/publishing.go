@@ -17,7 +17,7 @@ import (
 type publishing struct{}
 
 func (publishing) AMessageArrivesAsItWasSent(t *scene) {
-	bills := t.serve(billing, "order.*", succeed)
+	bills := t.serve(billing, t.patternFor(placed, "order.*"), succeed)
 	msg := order()
 	t.publish(placed, msg)
 
@@ -90,6 +90,7 @@ func (publishing) AnEndedContextFailsTheCall(t *scene) {
 }
 
 func (publishing) AMessageThatNoGroupTakesIsRefusedAndNotKept(t *scene) {
+	t.needs(Unroutable)
 	require.ErrorIs(t, t.client.Publish(t.ctx, placed, order()), bus.ErrUnroutable)
 
 	bills := t.serve(billing, placed, succeed)
@@ -97,10 +98,11 @@ func (publishing) AMessageThatNoGroupTakesIsRefusedAndNotKept(t *scene) {
 	t.publish(placed, later)
 	t.expectSame(later, bills.next().msg)
 	t.expectNoCalls(bills)
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 }
 
 func (publishing) TheErrorGivesThePositionsThatFailed(t *scene) {
+	t.needs(Unroutable)
 	var failure *bus.PublishError
 	require.ErrorAs(t, t.client.Publish(t.ctx, placed, orders(3)...), &failure)
 
@@ -113,6 +115,7 @@ func (publishing) TheErrorGivesThePositionsThatFailed(t *scene) {
 }
 
 func (publishing) ConcurrentCallsEachGetTheirOwnResult(t *scene) {
+	t.needs(Unroutable)
 	bills := t.serve(billing, placed, succeed)
 	msgs := orders(100)
 	var publishers sync.WaitGroup

@@ -34,7 +34,7 @@ func (t *scene) delete(group string, filter bus.Filter) int {
 func (replays) AReplayGoesToItsGroupAloneAtAttemptOne(t *scene) {
 	var mended atomic.Bool
 	emails := t.serve("email", placed, succeed)
-	bills := t.serve(billing, "order.*", func(context.Context, *bus.Message) error {
+	bills := t.serve(billing, t.patternFor(placed, "order.*"), func(context.Context, *bus.Message) error {
 		if mended.Load() {
 			return nil
 		}

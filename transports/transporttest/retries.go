@@ -35,7 +35,7 @@ func (retries) ARetryGoesOnlyToTheGroupThatFailed(t *scene) {
 }
 
 func (retries) EveryAttemptSeesTheSameMessageWithNoInfoInItsMetadata(t *scene) {
-	bills := t.serve(billing, "order.*", failTimes(2, 20*time.Millisecond))
+	bills := t.serve(billing, t.patternFor("order.created", "order.*"), failTimes(2, 20*time.Millisecond))
 	msg := order()
 	t.publish("order.created", msg)
 
@@ -102,7 +102,7 @@ func (retries) ARetryCanWaitAYear(t *scene) {
 
 	t.expectNoDelivery(t.consume(billing, placed))
 	assert.Empty(t, t.list(billing))
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 }
 
 func (retries) ARetryCanHaveNoDelay(t *scene) {

@@ -16,6 +16,7 @@ import (
 type routing struct{}
 
 func (routing) StarIsOneWordAndHashIsAnyNumber(t *scene) {
+	t.needs(Wildcards)
 	all := []string{"order", "order.placed", "order.eu.placed", "orders.placed", "placed"}
 	want := map[string][]string{
 		"order.placed":   {"order.placed"},
@@ -46,7 +47,7 @@ func (routing) StarIsOneWordAndHashIsAnyNumber(t *scene) {
 }
 
 func (routing) EveryMatchingGroupGetsEachMessageOnce(t *scene) {
-	bills, emails := t.serve(billing, "order.*", succeed), t.serve("email", placed, succeed)
+	bills, emails := t.serve(billing, t.patternFor(placed, "order.*"), succeed), t.serve("email", placed, succeed)
 	msgs := orders(200)
 	t.publish(placed, msgs...)
 
@@ -56,6 +57,7 @@ func (routing) EveryMatchingGroupGetsEachMessageOnce(t *scene) {
 }
 
 func (routing) AMessageMatchingTwoPatternsOfAGroupComesOnce(t *scene) {
+	t.needs(Wildcards)
 	bills := t.serve(billing, "order.*", succeed, router.Also("*.placed"))
 	t.publish(placed, order())
 	t.publishAfter(20*time.Millisecond, placed, order())
@@ -108,11 +110,12 @@ func (routing) AGroupOutlivesItsConsumers(t *scene) {
 func (routing) DeclaringAgainAddsPatternsAndRemovesNone(t *scene) {
 	t.declare(billing, placed)
 	t.publish(placed, order())
-	t.peer().declare(billing, "refund.*")
+	refunds := t.patternFor("refund.issued", "refund.*")
+	t.peer().declare(billing, refunds)
 	t.publish(placed, order())
 	t.publish("refund.issued", order())
 
-	bills := t.serve(billing, placed, succeed, router.Also("refund.*"))
+	bills := t.serve(billing, placed, succeed, router.Also(refunds))
 	assert.ElementsMatch(t, []string{placed, placed, "refund.issued"}, topics(bills.take(3)))
 }
 

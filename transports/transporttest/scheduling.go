@@ -16,7 +16,7 @@ type scheduling struct{}
 
 func (scheduling) AScheduledMessageReachesEveryGroupAndIsNeverEarly(t *scene) {
 	const delay = 123 * time.Millisecond
-	bills, emails := t.serve(billing, "order.*", succeed), t.serve("email", "#", succeed)
+	bills, emails := t.serve(billing, t.patternFor(placed, "order.*"), succeed), t.serve("email", t.patternFor(placed, "#"), succeed)
 	msg, sent := order(), time.Now()
 	t.publishAfter(delay, placed, msg)
 
@@ -25,11 +25,16 @@ func (scheduling) AScheduledMessageReachesEveryGroupAndIsNeverEarly(t *scene) {
 		assert.Equal(t, placed, got.Topic)
 		assert.Equal(t, 1, got.Attempt)
 		assert.Empty(t, got.History)
-		t.expectNotEarly(sent, delay, got.Due)
-		t.expectNotEarly(got.Due, 0, got.at)
+		t.expectNotEarly(sent, delay, got.at)
+		if t.has(DueTimes) {
+			t.expectNotEarly(sent, delay, got.Due)
+			t.expectNotEarly(got.Due, 0, got.at)
+		} else {
+			assert.Zero(t, got.Due)
+		}
 	}
 	t.expectNoCalls(bills, emails)
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 }
 
 func (scheduling) ADelayOfZeroOrLessIsDueAtOnce(t *scene) {
@@ -75,13 +80,14 @@ func (scheduling) ItGoesToTheGroupsThatMatchWhenItFallsDue(t *scene) {
 		if time.Since(sent) < delay-tick {
 			consumer := t.consume(billing, topic)
 			t.until("the message", func() bool { return t.next(consumer).Message().UUID == msg.UUID })
-			assert.Empty(t, t.list(bus.Parked, bus.ByID(msg.UUID)))
+			t.expectNoneParked(bus.ByID(msg.UUID))
 			return
 		}
 	}
 }
 
 func (scheduling) ItIsParkedIfNoGroupMatches(t *scene) {
+	t.needs(Unroutable)
 	t.declare("email", "user.*")
 	msgs := orders(2)
 	t.publishAfter(0, placed, msgs[0])
@@ -98,6 +104,7 @@ func (scheduling) ItIsParkedIfNoGroupMatches(t *scene) {
 }
 
 func (scheduling) ReplayRoutesAParkedMessageAfresh(t *scene) {
+	t.needs(Unroutable)
 	msg := order()
 	t.publishAfter(20*time.Millisecond, placed, msg)
 	t.awaitLetters(bus.Parked, 1)
@@ -109,10 +116,11 @@ func (scheduling) ReplayRoutesAParkedMessageAfresh(t *scene) {
 		assert.Equal(t, 1, got.Attempt)
 		assert.Empty(t, got.History)
 	}
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 }
 
 func (scheduling) AParkedMessageWithStillNowhereToGoStaysParked(t *scene) {
+	t.needs(Unroutable)
 	unwanted, wanted := order(), order()
 	t.publishAfter(20*time.Millisecond, "nobody.listens", unwanted)
 	t.publishAfter(20*time.Millisecond, placed, wanted)
@@ -126,5 +134,5 @@ func (scheduling) AParkedMessageWithStillNowhereToGoStaysParked(t *scene) {
 	assert.Equal(t, []string{unwanted.UUID}, letterIDs(t.list(bus.Parked)))
 
 	assert.Equal(t, 1, t.delete(bus.Parked, bus.All()))
-	assert.Empty(t, t.list(bus.Parked))
+	t.expectNoneParked()
 }

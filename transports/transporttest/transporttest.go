@@ -37,6 +37,11 @@ type Config struct {
 	// consumers, and tests of several instances share the one client.
 	Durable bool
 
+	// Lacks lists the features that the transport does not have. The suite checks
+	// that asking for one fails with [errors.ErrUnsupported], and skips the tests
+	// that cannot apply without it.
+	Lacks []Feature
+
 	// Virtual runs each test in a testing/synctest bubble, which suits only a
 	// transport that does no I/O.
 	Virtual bool
@@ -61,6 +66,7 @@ func Run(t *testing.T, config Config) {
 	s := suite{config, make(chan struct{}, cmp.Or(config.Parallel, 8))}
 	var topics sync.WaitGroup
 	for _, topic := range []reflect.Type{
+		reflect.TypeFor[features](),
 		reflect.TypeFor[routing](),
 		reflect.TypeFor[publishing](),
 		reflect.TypeFor[deliveries](),
