@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/middleware"
+	"github.com/reprisebus/reprise/transports/internal/sqlqueue"
 )
 
 // The topic and due time of a stored message travel in its metadata. The topic that
@@ -20,7 +21,7 @@ import (
 const (
 	topicKey    = "outbox-topic"
 	dueKey      = "outbox-due"
-	topicPrefix = "reprise-outbox."
+	topicPrefix = sqlqueue.PrivatePrefix + "outbox."
 )
 
 // Config describes an outbox. Only Destination is required; the other zero values

@@ -8,12 +8,52 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	wmiddleware "github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/middleware"
 	"github.com/reprisebus/reprise/router"
 	"github.com/reprisebus/reprise/transports/memory"
 	"github.com/reprisebus/reprise/transports/watermill"
 )
+
+// GoChannel stands in for Kafka or SQS here, and memory for a SQL store.
+func ExampleNew() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	pubSub, store := gochannel.NewGoChannel(gochannel.Config{}, nil), memory.New()
+	defer store.Close(context.Background())
+
+	t, err := watermill.New(ctx, watermill.Config{
+		Publisher:  pubSub,
+		Subscriber: func(string) (message.Subscriber, error) { return pubSub, nil },
+		Store:      store,
+		Unroutable: bus.DropUnroutable,
+	})
+	check(err)
+	defer t.Close(context.Background())
+
+	r := router.New(t)
+	r.Use(middleware.Retry(middleware.Delays(10*time.Millisecond, 20*time.Millisecond)))
+	r.Handle("billing", "orders", func(ctx context.Context, msg *bus.Message) error {
+		attempt := bus.InfoFrom(ctx).Attempt
+		fmt.Printf("%s, attempt %d\n", msg.Payload, attempt)
+		if attempt < 3 {
+			return errors.New("the bank is down")
+		}
+		stop()
+		return nil
+	})
+	go func() {
+		<-r.Running()
+		check(pubSub.Publish("orders", message.NewMessage("1", []byte("book"))))
+	}()
+	check(r.Run(ctx))
+	// Output:
+	// book, attempt 1
+	// book, attempt 2
+	// book, attempt 3
+}
 
 func ExamplePublisher() {
 	ctx, t := context.Background(), memory.New()

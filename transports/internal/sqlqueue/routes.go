@@ -17,9 +17,9 @@ const (
 	maxTopics     = 1 << 16 // in the cache of one routing table
 )
 
-// PrivatePrefix starts the topics that no wildcard matches, so that an outbox can
-// share a database with groups that take everything.
-const PrivatePrefix = "reprise-outbox."
+// PrivatePrefix starts the topics that no wildcard matches, so that an outbox or a
+// wrapped Pub/Sub can share a database with groups that take everything.
+const PrivatePrefix = "reprise-private."
 
 // A target is a queue that messages can be routed to.
 type target struct {
