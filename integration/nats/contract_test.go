@@ -7,6 +7,7 @@ import (
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
 	"github.com/reprisebus/reprise/transports/transporttest"
+	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestNATSKeepsTheContract(t *testing.T) { transporttest.Run(t, contract(t, sharedSite)) }
@@ -28,6 +29,7 @@ func contract(t testing.TB, newSite func(testing.TB) *site) transporttest.Config
 			return func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, s.url) }
 		},
 		Durable:    true,
+		Lacks:      builtin.NATS.Lacks,
 		MaxPayload: 1<<20 - 96<<10,
 		BadURLs: []string{
 			"nats://app:s3cr3t@127.0.0.1:port",
