@@ -58,7 +58,7 @@ func TestAForeignMessageWithNoHeadersGetsAnIDThatLasts(t *testing.T) {
 
 func TestAConsumerDeletedAtRunTimeIsDeclaredAgain(t *testing.T) {
 	t.Parallel()
-	// With one delivery in hand, the group is deleted and its successor must work.
+	// The only worker is busy when the consumer goes, so an unordered group has no pull open.
 	recovers := func(g bus.Group, wholeStream bool) func(*testing.T) {
 		return func(t *testing.T) {
 			ctx, s := patient(t), sharedSite(t)
@@ -108,8 +108,8 @@ func TestARetryWhoseGroupWasDeletedIsParked(t *testing.T) {
 	require.NoError(t, transport.Publish(ctx, "work", message("orphan")))
 	d := next(t, consumer)
 	d.Retry(time.Second, d.Info())
+	require.NoError(t, transport.Close(ctx)) // With no transport open, nothing moves the retry.
 	s.awaitStored(s.mainStream(), 0)
-	require.NoError(t, transport.Close(ctx))
 	require.NoError(t, s.jetStream().DeleteConsumer(ctx, s.mainStream(), "work"))
 
 	transport = open(t, s.url)
@@ -117,4 +117,20 @@ func TestARetryWhoseGroupWasDeletedIsParked(t *testing.T) {
 	parked, err := transport.DeleteDeadLetters(ctx, bus.Parked, bus.ByID("orphan"))
 	require.NoError(t, err)
 	assert.Equal(t, 1, parked)
+}
+
+// It takes a node that is a moment behind the others, so a fault here shows only in some runs.
+func TestOnAClusterANewGroupIsRoutableAndCanBePulledFromAtOnce(t *testing.T) {
+	t.Parallel()
+	ctx := patient(t)
+	transport := open(t, clusterSite(t, rig.NewNATSCluster(t, rig.NATSConfig{}, 3)).url)
+	_, names := numbered(20)
+	for _, name := range names {
+		consumer, err := transport.Consume(ctx, group(name), bus.ConsumeOptions{Concurrency: 1, Pull: true})
+		require.NoError(t, err)
+		require.NoError(t, transport.Publish(ctx, name, message(name)))
+		assert.Equal(t, []string{name}, receive(t, consumer, 1))
+		_, err = consumer.Next(ctx)
+		require.ErrorIs(t, err, bus.ErrEmpty)
+	}
 }

@@ -89,7 +89,10 @@ func checkVersion(version string) error {
 	return nil
 }
 
-var errElecting = errors.New("the cluster is electing a leader")
+var (
+	errElecting = errors.New("the cluster is electing a leader")
+	errBehind   = errors.New("a node of the cluster has yet to catch up")
+)
 
 // transient reports whether a failure is an outage or an election, and so worth waiting out.
 func transient(err error) bool {
@@ -100,7 +103,7 @@ func transient(err error) bool {
 	}
 	_, network := errors.AsType[net.Error](err) // which a deadline also is
 	return network || slices.ContainsFunc([]error{
-		errElecting, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting,
+		errElecting, errBehind, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting,
 		nats.ErrConnectionClosed, jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout, jetstream.ErrTooManyStalledMsgs,
 	}, func(outage error) bool { return errors.Is(err, outage) })
 }

@@ -131,6 +131,7 @@ func (c *consumer) hold(raw jetstream.Msg) (d *delivery, fresh bool) {
 
 // pull asks for one message that is ready.
 func (c *consumer) pull(ctx context.Context) (d *delivery, err error) {
+	began := time.Now()
 	err = c.transport.persist(ctx, func(ctx context.Context) error {
 		if err := c.transport.flush(ctx); err != nil { // An outage would look like an empty group.
 			return err
@@ -142,7 +143,11 @@ func (c *consumer) pull(ctx context.Context) (d *delivery, err error) {
 			}
 			raw, ok := <-batch.Messages()
 			if !ok {
-				return cmp.Or(batch.Error(), bus.ErrEmpty)
+				// The limit is for a message that the consumer passed over before it had the pattern.
+				if err = batch.Error(); err == nil && time.Since(began) < requestTime {
+					err = c.checkCaughtUp(ctx)
+				}
+				return cmp.Or(err, bus.ErrEmpty)
 			}
 			var fresh bool
 			if d, fresh = c.hold(raw); fresh {
@@ -151,4 +156,27 @@ func (c *consumer) pull(ctx context.Context) (d *delivery, err error) {
 		}
 	})
 	return d, err
+}
+
+// checkCaughtUp fails if the stream has a message that the consumer has yet to deliver. On a
+// cluster, the consumer may read from a replica that is behind.
+func (c *consumer) checkCaughtUp(ctx context.Context) error {
+	if c.transport.conn.ConnectedClusterName() == "" {
+		return nil
+	}
+	info, err := c.remote.Info(ctx)
+	if err != nil {
+		return err
+	}
+	stream, err := c.transport.js.Stream(ctx, c.stream)
+	if err != nil {
+		return err
+	}
+	for _, filter := range info.Config.FilterSubjects {
+		_, err := stream.GetMsg(ctx, info.Delivered.Stream+1, jetstream.WithGetMsgSubject(filter))
+		if !errors.Is(err, jetstream.ErrMsgNotFound) {
+			return cmp.Or(err, errBehind)
+		}
+	}
+	return nil
 }

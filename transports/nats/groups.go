@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,12 +90,32 @@ func (t *Transport) declare(ctx context.Context, g bus.Group) (consumer jetstrea
 		for consumer = nil; consumer == nil && err == nil; {
 			consumer, err = t.converge(ctx, g)
 		}
-		return err
+		if err != nil || t.conn.ConnectedClusterName() == "" {
+			return err
+		}
+		return t.checkListed(ctx, t.consumerName(g))
 	})
 	if err != nil {
 		return nil, t.explain(fmt.Errorf("group %q: %w", g.Name, err))
 	}
 	return consumer, nil
+}
+
+// checkListed fails until the node that lists a cluster's consumers knows of a new one.
+// A publisher would find its topics unroutable meanwhile.
+func (t *Transport) checkListed(ctx context.Context, consumer string) error {
+	stream, err := t.js.Stream(ctx, t.layout.mainStream())
+	if err != nil {
+		return err
+	}
+	names, listed := stream.ConsumerNames(ctx), false
+	for name := range names.Name() {
+		listed = listed || name == consumer
+	}
+	if !listed {
+		return cmp.Or(names.Err(), errBehind)
+	}
+	return nil
 }
 
 // converge returns the consumer if it has the group's patterns, and otherwise takes

@@ -3,6 +3,7 @@ package nats
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,7 +32,7 @@ func encode(subject string, msg *bus.Message) *nats.Msg {
 	if !fitsHeaders(msg) {
 		packed := envelope.AppendMetadata(nil, map[string]string{headerID: msg.UUID})
 		packed = envelope.AppendMetadata(packed, msg.Metadata)
-		m.Header[headerPacked], m.Data = []string{strconv.Itoa(len(packed))}, append(packed, msg.Payload...)
+		m.Header[headerPacked], m.Data = []string{strconv.Itoa(len(packed))}, slices.Concat(packed, msg.Payload)
 		return m
 	}
 	m.Header[headerID] = []string{msg.UUID}
