@@ -6,10 +6,10 @@ LINT := $(LINT_DIR)/golangci-lint
 .NOTPARALLEL:
 
 # Everything, real brokers included. Integration packages run one at a time,
-# because they measure delays and each starts its own servers.
+# because each starts its own servers. Their tests mostly wait, so several run at once.
 test: servers lint
 	go test -race ./...
-	cd integration && go test -race -count=1 -p 1 -timeout 20m ./...
+	cd integration && go test -race -count=1 -p 1 -parallel 8 -timeout 20m ./...
 
 # Install the servers that are missing and print the versions in use.
 servers:

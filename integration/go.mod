@@ -11,7 +11,6 @@ require (
 	github.com/gofrs/flock v0.13.2
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/reprisebus/reprise v0.0.0-00010101000000-000000000000
 	github.com/riverqueue/river v0.51.2
@@ -26,7 +25,10 @@ require (
 	golang.org/x/sync v0.25.0
 )
 
-require github.com/ThreeDotsLabs/watermill-nats/v2 v2.1.3 // indirect
+require (
+	github.com/ThreeDotsLabs/watermill-nats/v2 v2.1.3
+	github.com/nats-io/nats-server/v2 v2.15.3 // indirect
+)
 
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
