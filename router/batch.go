@@ -26,11 +26,12 @@ type BatchHandler func(ctx context.Context, msgs []*bus.Message) []error
 // each message. [Concurrency] counts batches here, and its default is 2.
 func (r *Router) HandleBatch(group, pattern string, size int, wait time.Duration, handler BatchHandler, opts ...RouteOption) {
 	rt := newRoute(r, group, pattern, slices.Concat([]RouteOption{Concurrency(defaultBatches)}, opts))
-	if size < 1 || size > maxConcurrency || wait < 0 {
+	switch {
+	case size < 1 || size > maxConcurrency || wait < 0:
 		rt.mistake = fmt.Errorf("batches of %d within %v: the size must be from 1 to %d, and the wait not negative", size, wait, maxConcurrency)
-	} else if rt.concurrency > maxConcurrency/size {
+	case rt.concurrency > maxConcurrency/size:
 		rt.mistake = fmt.Errorf("%d batches of %d at once are more than %d messages; lower the size or the concurrency", rt.concurrency, size, maxConcurrency)
-	} else if handler != nil && rt.concurrency > 0 {
+	case handler != nil && rt.concurrency > 0:
 		rt.handler = (&batcher{route: rt, handler: handler, size: size, wait: wait, slots: make(chan struct{}, rt.concurrency)}).handle
 		rt.concurrency *= size
 	}

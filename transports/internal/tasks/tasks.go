@@ -28,6 +28,7 @@ func (g *Group) Enter() bool {
 	return !g.stopped
 }
 
+// Leave ends what Enter began.
 func (g *Group) Leave() { g.running.Done() }
 
 // Start runs f on a goroutine. It fails after Stop.
