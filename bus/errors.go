@@ -20,6 +20,8 @@ var (
 	ErrUnknownGroup = errors.New("no such group")
 	// ErrOrderingChanged means that a group exists with the other setting of Ordered.
 	ErrOrderingChanged = errors.New("ordering cannot be turned on or off for a group that exists; use a new group name, and retire the old group once it is empty")
+	// ErrInUse means that a group cannot be retired yet.
+	ErrInUse = errors.New("in use")
 	// ErrEmpty means that a consumer that pulls found no message ready.
 	ErrEmpty = errors.New("no message is ready")
 	// ErrNoFilter means that dead letters were to be replayed or deleted with a nil filter.

@@ -26,7 +26,7 @@ func contract(t testing.TB, node *rig.Rabbit) transporttest.Config {
 	unreachable.Refuse()
 	config := transporttest.Config{
 		NewStore: func(t testing.TB) transporttest.Opener {
-			url, cfg := node.VHost(t), rabbitmq.Config{Logger: quiet}
+			url, cfg := node.VHost(t)+"?management="+management(node), rabbitmq.Config{Logger: quiet}
 			return func(ctx context.Context) (bus.Transport, error) { return rabbitmq.New(ctx, url, cfg) }
 		},
 		Durable:    true,
@@ -43,4 +43,10 @@ func contract(t testing.TB, node *rig.Rabbit) transporttest.Config {
 		config.MaxPayload = 128 << 20
 	}
 	return config
+}
+
+// management returns the API's URL without its login.
+func management(node *rig.Rabbit) string {
+	_, host, _ := strings.Cut(node.ManagementURL(), "@")
+	return "http://" + host
 }

@@ -48,7 +48,7 @@ func sharedNode(t testing.TB, version string) *rig.Rabbit {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.nodes[version] == nil {
-		node, err := rig.StartRabbit(context.WithoutCancel(t.Context()), rig.RabbitConfig{Version: version})
+		node, err := rig.StartRabbit(context.WithoutCancel(t.Context()), rig.RabbitConfig{Version: version, Management: true})
 		require.NoError(t, err)
 		shared.nodes[version] = node
 	}

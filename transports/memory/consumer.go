@@ -16,6 +16,7 @@ type consumer struct {
 	pulls     bool
 	life      context.Context // ends with Close, the transport's or its own
 	cancel    context.CancelFunc
+	leave     func()
 
 	mu   sync.Mutex
 	held delivery // the sentinel of a ring, oldest first
@@ -24,6 +25,8 @@ type consumer struct {
 func newConsumer(t *Transport, g *group, pulls bool) *consumer {
 	c := &consumer{transport: t, group: g, pulls: pulls}
 	c.life, c.cancel = context.WithCancel(t.life)
+	g.consumers.Add(1)
+	c.leave = sync.OnceFunc(func() { g.consumers.Add(-1) })
 	c.held.prev, c.held.next = &c.held, &c.held
 	return c
 }
@@ -56,6 +59,7 @@ func (c *consumer) take(ctx context.Context) (*entry, error) {
 
 func (c *consumer) Close(context.Context) error {
 	c.cancel()
+	c.leave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for d := c.held.prev; d != &c.held; d = c.held.prev {

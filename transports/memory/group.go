@@ -1,6 +1,8 @@
 package memory
 
 import (
+	"sync/atomic"
+
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/keyed"
 	"github.com/reprisebus/reprise/transports/internal/ready"
@@ -11,6 +13,7 @@ type group struct {
 	bus.Group // its patterns are guarded by the transport's lock
 	ready     *ready.Queue[*entry]
 	dead      *shelf
+	consumers atomic.Int64
 	lines     keyed.Lines[*entry] // of an ordered group
 }
 

@@ -54,6 +54,12 @@ func (tt *timetable) runDue() {
 	}
 }
 
+func (tt *timetable) len() int {
+	tt.mu.Lock()
+	defer tt.mu.Unlock()
+	return len(tt.heap)
+}
+
 func (tt *timetable) stop() {
 	tt.mu.Lock()
 	defer tt.mu.Unlock()

@@ -163,7 +163,9 @@ func (t *Transport) eachPage(ctx context.Context, group string, visit func(*scan
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, s.finish(ctx)) }()
+	finishing, cancel := sweep.Finishing(ctx)
+	defer cancel()
+	defer func() { err = cmp.Or(err, s.finish(finishing)) }()
 	for more := true; more && err == nil; {
 		var page []*received
 		if page, err = s.next(ctx); len(page) == 0 {

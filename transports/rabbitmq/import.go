@@ -16,14 +16,11 @@ func (t *Transport) AddDeadLetters(ctx context.Context, group string, letters ..
 	}
 	parcels := make([]*parcel, len(letters))
 	for i, letter := range letters {
-		publishing, err := t.marshal(t.marshalerOf(group), letter.Message)
+		p, err := t.exhume(group, letter)
 		if err != nil {
 			return fmt.Errorf("dead letter %d of %d: %w", i+1, len(letters), err)
 		}
-		parcels[i] = &parcel{
-			address:    address{exchange: t.layout.direct, key: t.layout.deadQueue(group)},
-			Publishing: seal(publishing, letter.Last(group)),
-		}
+		p.exchange, p.key, parcels[i] = t.layout.direct, t.layout.deadQueue(group), p
 	}
 	t.sender.send(ctx, parcels)
 	for _, p := range parcels {
@@ -35,4 +32,18 @@ func (t *Transport) AddDeadLetters(ctx context.Context, group string, letters ..
 		}
 	}
 	return nil
+}
+
+// exhume turns a letter back into the message that it was read from.
+func (t *Transport) exhume(group string, letter bus.DeadLetter) (*parcel, error) {
+	publishing, err := t.marshal(t.marshalerOf(group), letter.Message)
+	if err != nil {
+		return nil, err
+	}
+	r, err := restore(publishing, letter, t.layout)
+	if err != nil {
+		return nil, err
+	}
+	p := r.successor(t.layout, letter.Last(group))
+	return p, checkPublishing(&p.Publishing, t.frameLimit)
 }

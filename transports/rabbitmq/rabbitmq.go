@@ -48,6 +48,7 @@ type Transport struct {
 	instance   string // names this transport's temporary queues and signs its notes
 	frameLimit int
 	maxPayload atomic.Int64
+	tierGuess  atomic.Pointer[tierGuess]
 
 	publishing, consuming *link // declarations use the consuming one
 	topology              *topology

@@ -152,6 +152,13 @@ func (tp *topology) sources() []*source {
 	return slices.Collect(maps.Values(tp.groups))
 }
 
+// drop stops mending a group's bindings.
+func (tp *topology) drop(group string) {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	maps.DeleteFunc(tp.groups, func(_ string, s *source) bool { return s.Name == group })
+}
+
 // deleteTemporary deletes this instance's own queues. They expire if it cannot.
 func (tp *topology) deleteTemporary(ctx context.Context) {
 	for _, s := range tp.sources() {

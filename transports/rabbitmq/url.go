@@ -38,6 +38,7 @@ type broker struct {
 	tls         *tls.Config                // nil for plain TCP
 	heartbeat   time.Duration
 	dialTimeout time.Duration
+	management  string // the HTTP API's URL, if there may be one
 }
 
 // endpoint names a node in errors, logs and events.
@@ -64,6 +65,7 @@ func parseURL(raw string, cfg *Config) (*broker, error) {
 		auth:        func() amqp.Authentication { return uri.PlainAuth() },
 		heartbeat:   defaultHeartbeat,
 		dialTimeout: defaultDialTimeout,
+		management:  defaultManagement(uri),
 	}
 	var files tlsFiles
 	settings := map[string]func(value string) error{
@@ -79,6 +81,7 @@ func parseURL(raw string, cfg *Config) (*broker, error) {
 		"heartbeat":              positive(&a.heartbeat, time.Second),
 		"connection_timeout":     positive(&a.dialTimeout, time.Millisecond),
 		"consumer_timeout":       positive(&cfg.ConsumerTimeout, time.Millisecond),
+		"management":             a.setManagement,
 		"node":                   a.addNode,
 		"auth_mechanism":         a.setMechanism,
 		"cacertfile":             text(&files.ca),

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"time"
 
+	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/sqlqueue"
 )
 
@@ -13,7 +14,12 @@ var dialect = sqlqueue.Dialect{
 	Now:        `CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000`,
 	List:       `json_each($%[1]s) AS list`,
 	InList:     `IN (SELECT value FROM json_each($%[1]s))`,
-	Poll:       50 * time.Millisecond,
+	Version:    `SELECT 'SQLite ' || sqlite_version()`,
+	Checks: []sqlqueue.Check{{
+		Statement: `SELECT 'the file is damaged: ' || quick_check FROM pragma_quick_check WHERE quick_check <> 'ok' LIMIT 3`,
+		Severity:  bus.Problem, Fix: "stop the services, and rebuild the file with the sqlite3 tool's .recover",
+	}},
+	Poll: 50 * time.Millisecond,
 }
 
 const version1 = `CREATE TABLE reprise_schema (
@@ -32,6 +38,11 @@ CREATE TABLE reprise_routes (
   expires    INTEGER NOT NULL,
   PRIMARY KEY (queue, pattern)
 ) WITHOUT ROWID;
+CREATE TABLE reprise_consumers (
+  id         INTEGER PRIMARY KEY,
+  group_name TEXT NOT NULL,
+  expires    INTEGER NOT NULL
+);
 CREATE TABLE reprise_messages (
   seq      INTEGER PRIMARY KEY AUTOINCREMENT,
   queue    TEXT NOT NULL,

@@ -73,6 +73,7 @@ func Run(t *testing.T, config Config) {
 		reflect.TypeFor[limits](),
 		reflect.TypeFor[deployments](),
 		reflect.TypeFor[lifecycle](),
+		reflect.TypeFor[administration](),
 	} {
 		topics.Go(func() { t.Run(topic.Name(), func(t *testing.T) { s.runTopic(t, topic) }) })
 	}

@@ -44,3 +44,13 @@ func (l *Lines[T]) Leave(key string) (next T, ok bool) {
 	l.behind[key] = line[1:]
 	return next, true
 }
+
+// Waiting returns how many items wait for their turn.
+func (l *Lines[T]) Waiting() (n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, line := range l.behind {
+		n += len(line)
+	}
+	return n
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 // A consumer claims batches on one goroutine and settles batches on another.
 type consumer struct {
 	transport *Transport
+	id        int64
 	group     bus.Group
 	queue     string
 	pulls     bool
@@ -42,13 +44,28 @@ type consumer struct {
 
 // Consume implements [bus.Transport].
 func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.ConsumeOptions) (bus.Consumer, error) {
-	if err := t.Declare(ctx, group); err != nil {
+	if err := group.Check(); err != nil {
+		return nil, err
+	}
+	c, err := t.consume(ctx, group, opts)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (t *Transport) consume(ctx context.Context, group bus.Group, opts bus.ConsumeOptions) (*consumer, error) {
+	if err := t.declare(ctx, group); err != nil {
 		return nil, err
 	}
 	c := &consumer{
+		id:        rand.Int64(),
 		transport: t, group: group, queue: t.queueOf(group), pulls: opts.Pull,
 		pace: window.NewPace(opts.Concurrency), buffer: ready.New[*delivery](),
 		room: newAlarm(), verdict: newAlarm(), finished: make(chan struct{}), held: map[*delivery]struct{}{},
+	}
+	if err := t.write(ctx, c.attend); err != nil {
+		return nil, err
 	}
 	c.closing, c.shut = context.WithCancel(t.closing)
 	c.life, c.end = context.WithCancel(t.life)
@@ -58,6 +75,8 @@ func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.Consu
 	running := t.consumers.Start(func() {
 		defer close(c.finished)
 		defer remove()
+		c.setPresent(true)
+		defer c.setPresent(false)
 		var fetcher sync.WaitGroup
 		defer fetcher.Wait()
 		if !c.pulls {

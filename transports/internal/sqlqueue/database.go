@@ -10,6 +10,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"github.com/reprisebus/reprise/bus"
 )
 
 // A Value is an argument of a statement, or the place for a column of its result.
@@ -64,8 +66,18 @@ type Dialect struct {
 	ForUpdate  string // locks the selected rows
 	SkipLocked string // the same, and passes over those that are locked
 
+	Version string // selects the server's name and version
+	Checks  []Check
+
 	// Poll is how often to look for work that nobody announced.
 	Poll time.Duration
+}
+
+// A Check is a statement that selects a sentence for each fault that it finds.
+type Check struct {
+	Statement string
+	Severity  bus.Severity
+	Fix       string
 }
 
 // Querier is what [sql.Conn] and [sql.Tx] have in common.

@@ -73,6 +73,9 @@ func (r *routes) match(topic string) []target {
 			matched = append(matched, r.targets[i])
 		}
 	}
+	if !slices.ContainsFunc(matched, func(to target) bool { return to.group != watchers }) {
+		matched = nil
+	}
 	if len(r.byTopic) == maxTopics {
 		clear(r.byTopic)
 	}
@@ -98,6 +101,10 @@ func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
 	if err := group.Check(); err != nil {
 		return err
 	}
+	return t.declare(ctx, group)
+}
+
+func (t *Transport) declare(ctx context.Context, group bus.Group) error {
 	queue := t.queueOf(group)
 	err := t.write(ctx, func(ctx context.Context, conn Conn) error {
 		var ordered bool

@@ -16,6 +16,8 @@ type statements struct {
 	addGroup, group, addRoute, routes, routesVersion string
 	changeRoutes, renewRoutes, expiredQueues         string
 	deleteRoutes, deleteQueues, admit, expireInbox   string
+	groups, census, deleteGroup, deletePatterns      string
+	attend, leave, expireConsumers                   string
 }
 
 var listParameter = regexp.MustCompile(`\{(in )?(bigint|text)s \$(\d)\}`)
@@ -80,6 +82,20 @@ func newStatements(d Dialect) statements {
 		expiredQueues: sql(`SELECT DISTINCT queue FROM reprise_routes WHERE expires < {now}`),
 		deleteRoutes:  sql(`DELETE FROM reprise_routes WHERE queue {in texts $1}`),
 		deleteQueues:  sql(`DELETE FROM reprise_messages WHERE queue {in texts $1}`),
+
+		groups: sql(`SELECT g.name, coalesce(r.pattern, ''), (SELECT count(*) FROM reprise_consumers WHERE group_name = g.name AND expires > {now})
+			FROM reprise_groups g LEFT JOIN reprise_routes r ON r.group_name = g.name`),
+		census: sql(`SELECT queue, count(*) FILTER (WHERE due <= {now}),
+			(SELECT count(*) FROM reprise_messages WHERE queue = m.queue AND due > {now} AND due < {never} AND lease <> 0),
+			count(*) FILTER (WHERE due > {now} AND due < {never}), count(*) FILTER (WHERE due = {never}), {now} - min(due)
+			FROM reprise_messages m GROUP BY queue ORDER BY queue`),
+		deleteGroup:    `DELETE FROM reprise_groups WHERE name = $1`,
+		deletePatterns: sql(`DELETE FROM reprise_routes WHERE group_name = $1 AND pattern {in texts $2}`),
+
+		attend: sql(`INSERT INTO reprise_consumers (id, group_name, expires) VALUES ($1, $2, {now} + $3)
+			ON CONFLICT (id) DO UPDATE SET expires = excluded.expires`),
+		leave:           `DELETE FROM reprise_consumers WHERE id = $1`,
+		expireConsumers: sql(`DELETE FROM reprise_consumers WHERE expires < {now}`),
 
 		admit: sql(`INSERT INTO reprise_inbox (group_name, id, expires) VALUES ($1, $2, {now} + $3) ON CONFLICT DO NOTHING RETURNING expires`),
 		expireInbox: sql(`DELETE FROM reprise_inbox WHERE (group_name, id) IN

@@ -41,6 +41,7 @@ type Transport struct {
 
 	mu        sync.Mutex
 	temporary map[string]bus.Group // by queue
+	present   map[*consumer]bool
 }
 
 var _ bus.Transport = (*Transport)(nil)
@@ -52,6 +53,7 @@ func New(ctx context.Context, db Database, dialect Dialect, cfg Config) (*Transp
 		instance:    strings.ToLower(rand.Text()[:12]),
 		alarms:      alarms{byQueue: map[string][]*alarm{}},
 		uncommitted: make(chan *call, commitMessages),
+		present:     map[*consumer]bool{},
 		temporary:   map[string]bus.Group{},
 	}
 	t.life, t.end = context.WithCancel(context.Background())

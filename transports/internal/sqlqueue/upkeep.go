@@ -14,6 +14,7 @@ func (t *Transport) keepUp(ctx context.Context) {
 	for ctx.Err() == nil {
 		t.insist(ctx, "renew temporary groups", t.renewTemporary)
 		t.insist(ctx, "delete expired temporary groups", t.deleteExpired)
+		t.insist(ctx, "record its consumers", t.takeAttendance)
 		for more := true; more && ctx.Err() == nil; {
 			t.insist(ctx, "expire the inbox", func(ctx context.Context) (err error) {
 				more, err = t.expireInbox(ctx)
@@ -38,7 +39,7 @@ func (t *Transport) renewTemporary(ctx context.Context) error {
 	})
 	for queue, group := range groups {
 		if err == nil && !slices.Contains(renewed, queue) { // It expired during an outage.
-			err = t.Declare(ctx, group)
+			err = t.declare(ctx, group)
 		}
 	}
 	return err
@@ -65,4 +66,38 @@ func (t *Transport) expireInbox(ctx context.Context) (more bool, err error) {
 		return err
 	})
 	return more, err
+}
+
+// attend records a consumer, for Status to count. The record lapses if the process dies.
+func (c *consumer) attend(ctx context.Context, conn Conn) error {
+	return conn.Query(ctx, c.transport.sql.attend, nil, c.id, c.group.Name, (2 * upkeepInterval).Microseconds())
+}
+
+func (t *Transport) takeAttendance(ctx context.Context) error {
+	return t.db.Write(ctx, func(conn Conn) error {
+		t.mu.Lock()
+		present := slices.Collect(maps.Keys(t.present))
+		t.mu.Unlock()
+		for _, c := range present {
+			if err := c.attend(ctx, conn); err != nil {
+				return err
+			}
+		}
+		return conn.Query(ctx, t.sql.expireConsumers, nil)
+	})
+}
+
+// setPresent also removes the record of a consumer that has left, if the database is there.
+func (c *consumer) setPresent(present bool) {
+	t := c.transport
+	t.mu.Lock()
+	if t.present[c] = true; !present {
+		delete(t.present, c)
+	}
+	t.mu.Unlock()
+	if !present {
+		ctx, cancel := context.WithTimeout(c.life, time.Second)
+		defer cancel()
+		_ = t.db.Write(ctx, func(conn Conn) error { return conn.Query(ctx, t.sql.leave, nil, c.id) })
+	}
 }

@@ -1,0 +1,108 @@
+// Package ops holds the operations that the command and the dashboard share.
+package ops
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/reprisebus/reprise/bus"
+)
+
+// ErrNoSelection keeps a replay or a deletion from taking everything by accident.
+var ErrNoSelection = errors.New("choose dead letters with a filter, or ask for all of them")
+
+// A Selection chooses among a group's dead letters, or among the [bus.Parked] messages.
+type Selection struct {
+	Group string
+
+	IDs       []string
+	Topic     string // a pattern
+	Error     string // text in the last failure
+	Cause     string // exactly as [CauseOf] gives it
+	OlderThan time.Duration
+	NewerThan time.Duration
+
+	All   bool // allows a replay or deletion with none of the above
+	Limit int  // zero for none
+}
+
+func (s Selection) filters() (filters []bus.Filter, err error) {
+	if len(s.IDs) > 0 {
+		filters = append(filters, bus.ByID(s.IDs...))
+	}
+	if s.Topic != "" {
+		filters, err = append(filters, bus.ByTopic(s.Topic)), bus.CheckPattern(s.Topic)
+	}
+	if s.Error != "" {
+		filters = append(filters, bus.ByError(s.Error))
+	}
+	if s.Cause != "" {
+		filters = append(filters, func(letter bus.DeadLetter) bool { return CauseOf(letter) == s.Cause })
+	}
+	if s.OlderThan > 0 {
+		filters = append(filters, bus.DeadBefore(time.Now().Add(-s.OlderThan)))
+	}
+	if s.NewerThan > 0 {
+		filters = append(filters, bus.DeadSince(time.Now().Add(-s.NewerThan)))
+	}
+	if s.Limit < 0 || s.OlderThan < 0 || s.NewerThan < 0 {
+		err = errors.New("a limit or an age cannot be negative")
+	}
+	return filters, err
+}
+
+// Deliberate returns the selection's filter, if it is explicit enough to change anything.
+func (s Selection) Deliberate() (bus.Filter, error) {
+	filters, err := s.filters()
+	if err == nil && len(filters) == 0 && !s.All {
+		err = ErrNoSelection
+	}
+	return bus.All(filters...), err
+}
+
+// List yields the selected letters, oldest first. It reads on past the limit, since on
+// RabbitMQ only a finished listing keeps the order; a caller in a hurry can break off.
+func List(ctx context.Context, t bus.Transport, s Selection) iter.Seq2[bus.DeadLetter, error] {
+	return func(yield func(bus.DeadLetter, error) bool) {
+		filters, err := s.filters()
+		if err != nil {
+			yield(bus.DeadLetter{}, err)
+			return
+		}
+		listed := 0
+		for letter, err := range t.DeadLetters(ctx, s.Group, filters...) {
+			if listed++; (err != nil || s.Limit == 0 || listed <= s.Limit) && !yield(letter, err) {
+				return
+			}
+		}
+	}
+}
+
+// Count returns how many letters are selected, which is what a dry run reports.
+func Count(ctx context.Context, t bus.Transport, s Selection) (n int, err error) {
+	for _, err := range List(ctx, t, s) {
+		if err != nil {
+			return n, err
+		}
+		n++
+	}
+	return n, nil
+}
+
+// Delete deletes the selected letters and returns how many, also beside an error.
+func Delete(ctx context.Context, t bus.Transport, s Selection) (int, error) {
+	selected, err := s.Deliberate()
+	if err != nil {
+		return 0, err
+	}
+	chosen := 0
+	return t.DeleteDeadLetters(ctx, s.Group, func(letter bus.DeadLetter) bool {
+		if s.Limit > 0 && chosen == s.Limit || !selected(letter) {
+			return false
+		}
+		chosen++
+		return true
+	})
+}
