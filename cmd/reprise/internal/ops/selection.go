@@ -23,6 +23,7 @@ type Selection struct {
 	Cause     string // exactly as [CauseOf] gives it
 	OlderThan time.Duration
 	NewerThan time.Duration
+	DeadAt    time.Time // exactly; tells apart letters that share an ID
 
 	All   bool // allows a replay or deletion with none of the above
 	Limit int  // zero for none
@@ -46,6 +47,9 @@ func (s Selection) filters() (filters []bus.Filter, err error) {
 	}
 	if s.NewerThan > 0 {
 		filters = append(filters, bus.DeadSince(time.Now().Add(-s.NewerThan)))
+	}
+	if !s.DeadAt.IsZero() {
+		filters = append(filters, func(letter bus.DeadLetter) bool { return letter.DeadAt.Equal(s.DeadAt) })
 	}
 	if s.Limit < 0 || s.OlderThan < 0 || s.NewerThan < 0 {
 		err = errors.New("a limit or an age cannot be negative")
