@@ -3,12 +3,12 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"io"
 	"mime"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/cmd/reprise/internal/ops"
@@ -18,13 +18,16 @@ import (
 func (d *dashboard) letters(w http.ResponseWriter, r *http.Request, operation func(http.ResponseWriter, *http.Request, ops.Selection)) {
 	q := r.URL.Query()
 	limit, err := strconv.Atoi(cmp.Or(q.Get("limit"), "0"))
+	deadAt, badTime := time.Parse(time.RFC3339Nano, cmp.Or(q.Get("dead_at"), "0001-01-01T00:00:00Z"))
 	s := ops.Selection{
 		Group: q.Get("group"), IDs: q["id"], Topic: q.Get("topic"), Error: q.Get("error"), Cause: q.Get("cause"),
-		All: q.Get("all") == "true", Limit: limit,
+		DeadAt: deadAt, All: q.Get("all") == "true", Limit: limit,
 	}
 	switch shown := d.options.Groups; {
 	case err != nil || limit < 0:
 		refuse(w, http.StatusBadRequest, "the limit must be a whole number, and not negative")
+	case badTime != nil:
+		refuse(w, http.StatusBadRequest, "dead_at must be a time in the form of RFC 3339")
 	case len(shown) > 0 && s.Group != bus.Parked && !slices.Contains(shown, s.Group):
 		refuse(w, http.StatusNotFound, "this dashboard does not show that group")
 	default:
@@ -72,7 +75,7 @@ func (d *dashboard) export(w http.ResponseWriter, _ *http.Request, s ops.Selecti
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": strings.Trim(s.Group, "()") + ".jsonl"}))
 	out := &download{to: w}
 	switch _, err := ops.Export(ctx, d.transport, s, out); {
-	case err != nil && out.begun:
+	case err != nil && out.begun, out.left:
 		panic(http.ErrAbortHandler) // The browser must not take a part for the whole.
 	case err != nil:
 		w.Header().Del("Content-Disposition")
@@ -80,16 +83,20 @@ func (d *dashboard) export(w http.ResponseWriter, _ *http.Request, s ops.Selecti
 	}
 }
 
-// A download discards the rest once its viewer has left, so that the listing finishes.
+// A download discards the rest once its viewer has left or stalled, so that the listing
+// finishes and the group's other operations get their turn.
 type download struct {
-	to    io.Writer
-	begun bool
+	to          http.ResponseWriter
+	begun, left bool
 }
 
+const stallTimeout = 20 * time.Second
+
 func (d *download) Write(p []byte) (int, error) {
-	d.begun = true
-	if _, err := d.to.Write(p); err != nil {
-		d.to = io.Discard
+	if d.begun = true; !d.left {
+		_ = http.NewResponseController(d.to).SetWriteDeadline(time.Now().Add(stallTimeout)) // Not every writer has one.
+		_, err := d.to.Write(p)
+		d.left = err != nil
 	}
 	return len(p), nil
 }

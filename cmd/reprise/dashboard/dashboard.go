@@ -59,7 +59,7 @@ func newDashboard(life context.Context, t bus.Transport, opts Options) *dashboar
 // ServeHTTP routes by the end of the path, since the prefix is the caller's.
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	dir, name := path.Split(r.URL.Path)
-	api := name != "" && path.Base(dir) == "api"
+	api := path.Base(dir) == "api" && name != "" && path.Ext(name) == "" // The prefix may end in api too.
 	if !d.admit(w, r, api) {
 		return
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/http"
-	"time"
 	"unicode/utf8"
 
 	"github.com/reprisebus/reprise/bus"
@@ -21,7 +20,6 @@ const (
 // A letterView is a dead letter as the page shows it.
 type letterView struct {
 	ops.Sample
-	Cause    string            `json:"cause"`
 	Metadata map[string]string `json:"metadata"`
 	History  []bus.Failure     `json:"history"`
 	Payload  string            `json:"payload"`
@@ -33,7 +31,7 @@ type letterView struct {
 func viewOf(letter bus.DeadLetter) letterView {
 	payload := letter.Message.Payload
 	view := letterView{
-		Sample: ops.SampleOf(letter), Cause: ops.CauseOf(letter), Metadata: letter.Message.Metadata, History: letter.History,
+		Sample: ops.SampleOf(letter), Metadata: letter.Message.Metadata, History: letter.History,
 		Format: "text", Bytes: len(payload), Shown: min(len(payload), textShown),
 	}
 	if !utf8.Valid(payload) {
@@ -62,14 +60,13 @@ func (v letterView) size() int {
 }
 
 // letter answers from a scan if one has the letter, and otherwise looks for it.
-func (d *dashboard) letter(w http.ResponseWriter, r *http.Request, s ops.Selection) {
-	deadAt, err := time.Parse(time.RFC3339Nano, r.URL.Query().Get("dead_at"))
-	if err != nil || len(s.IDs) != 1 {
+func (d *dashboard) letter(w http.ResponseWriter, _ *http.Request, s ops.Selection) {
+	if len(s.IDs) != 1 {
 		refuse(w, http.StatusBadRequest, "name one dead letter, by id and dead_at")
 		return
 	}
 	for _, sc := range d.scans.of(s.Group) {
-		if view, ok := sc.letter(letterKey{s.IDs[0], deadAt.UnixNano()}); ok {
+		if view, ok := sc.letter(letterKey{s.IDs[0], s.DeadAt.UnixNano()}); ok {
 			reply(w, http.StatusOK, view)
 			return
 		}
@@ -82,7 +79,7 @@ func (d *dashboard) letter(w http.ResponseWriter, r *http.Request, s ops.Selecti
 			refuse(w, codeOf(err), err.Error())
 			return
 		}
-		if found == nil && letter.DeadAt.Equal(deadAt) {
+		if found == nil {
 			found = new(viewOf(letter))
 		}
 	}

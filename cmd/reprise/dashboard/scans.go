@@ -52,7 +52,7 @@ type scanReply struct {
 }
 
 func keyOf(s ops.Selection) string {
-	return fmt.Sprintf("%q %q %q %q %q %d", s.Group, s.IDs, s.Topic, s.Error, s.Cause, s.Limit)
+	return fmt.Sprintf("%q %q %q %q %q %s %d", s.Group, s.IDs, s.Topic, s.Error, s.Cause, s.DeadAt, s.Limit)
 }
 
 // causes answers with what is known so far, and never reads a letter.

@@ -49,7 +49,9 @@ func (d *dashboard) statusSince(since int64) statusReply {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.asked) >= statusEvery {
-		m.record(d.inspect())
+		status, err := d.inspect()
+		d.keepCounts(&status)
+		m.record(status, err)
 	}
 	points := slices.DeleteFunc(append([]point{}, m.points...), func(p point) bool { return p.At <= since })
 	return statusReply{m.latest, points, textOf(m.err), !d.options.AllowChanges}
@@ -67,6 +69,21 @@ func (d *dashboard) inspect() (bus.Status, error) {
 	ctx, cancel := context.WithTimeout(d.life, statusTimeout)
 	defer cancel()
 	return inspector.Status(ctx, d.options.Groups...)
+}
+
+// keepCounts keeps a scan from looking like a recovery: RabbitMQ does not count the
+// letters that a listing holds.
+func (d *dashboard) keepCounts(status *bus.Status) {
+	points := d.monitor.points
+	keep := func(group string, dead *int) {
+		if len(points) > 0 && slices.ContainsFunc(d.scans.of(group), (*scan).running) {
+			*dead = max(*dead, points[len(points)-1].Groups[group][1])
+		}
+	}
+	keep(bus.Parked, &status.Parked)
+	for i := range status.Groups {
+		keep(status.Groups[i].Name, &status.Groups[i].Dead)
+	}
 }
 
 func (m *monitor) record(status bus.Status, err error) {

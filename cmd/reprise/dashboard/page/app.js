@@ -61,7 +61,7 @@ function overview() {
     ],
     draw() {
       const failing = state.groups.filter(g => g.dead).length;
-      update(verdict, `${plural(state.groups.length, 'group')}, ${failing ? number(failing) : 'none'} with dead letters`);
+      update(verdict, state.groups.length ? `${plural(state.groups.length, 'group')}, ${failing ? number(failing) : 'none'} with dead letters` : '');
       const all = state.parked ? [...state.groups, {name: PARKED, dead: state.parked, patterns: ['nowhere to go']}] : state.groups;
       if (names !== (names = all.map(g => g.name).join('\n'))) {
         rows = all.map(g => groupRow(g.name));

@@ -34,7 +34,7 @@ export function bar(share, side) {
 
 // tiers draws the tiers as columns, shortest first, and other waiting places as rows.
 export function tiers(delayed) {
-  const most = Math.max(4, ...delayed.map(d => d.count));
+  const most = Math.max(10, ...delayed.map(d => d.count));
   const columns = delayed.filter(d => d.tier_ns).sort((a, b) => a.tier_ns - b.tier_ns);
   if (delayed.length === 0) return h('p.empty', {}, 'Nothing is waiting.');
   return [

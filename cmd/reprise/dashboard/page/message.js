@@ -19,7 +19,7 @@ export async function openLetter(group, sample, options) {
       letter.shown < letter.bytes && h('small', {}, `The first ${number(letter.shown)} bytes. The export has them all.`),
       metadata.length > 0 && [h('h3', {}, 'Metadata'), facts(metadata)],
       h('h3', {}, 'Attempts', h('small', {}, number(letter.attempts))), timeline(letter.history ?? []));
-    fill(tools, actions({group, id: letter.id, cause: letter.cause}, 1, options));
+    fill(tools, actions({group, id: letter.id, dead_at: letter.dead_at}, 1, options));
   } catch (error) {
     fill(body, h('p.note.failed', {}, error.message));
   }
