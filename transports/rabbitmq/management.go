@@ -30,8 +30,8 @@ func defaultManagement(uri amqp.URI) string {
 }
 
 func (a *broker) setManagement(value string) error {
-	if u, err := url.Parse(value); value != "off" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return errors.New("it must be off, or a URL such as http://host:15672")
+	if u, err := url.Parse(value); value != "off" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("it must be off, or a URL such as http://host:15672, with no login of its own")
 	}
 	a.management = strings.TrimSuffix(strings.TrimPrefix(value, "off"), "/")
 	return nil

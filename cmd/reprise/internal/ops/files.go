@@ -2,9 +2,10 @@ package ops
 
 import (
 	"bufio"
-	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"math"
 
 	"github.com/reprisebus/reprise/bus"
 )
@@ -27,10 +28,8 @@ func Export(ctx context.Context, t bus.Transport, s Selection, w io.Writer) (n i
 // Import adds an export's letters to a group's, and returns how many, also beside an
 // error. It reads the file twice, so that a bad line adds nothing.
 func Import(ctx context.Context, t bus.Transport, group string, file io.ReadSeeker) (added int, err error) {
-	for _, err := range bus.ReadDeadLetters(file) {
-		if err != nil {
-			return 0, err
-		}
+	if err := checkExport(file); err != nil {
+		return 0, err
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return 0, err
@@ -57,5 +56,21 @@ func Import(ctx context.Context, t bus.Transport, group string, file io.ReadSeek
 		}
 	}
 	err = flush()
-	return added, cmp.Or(err, ctx.Err())
+	return added, err
+}
+
+// checkExport reads a file from its start. Each server has its own limit on payloads.
+func checkExport(file io.ReadSeeker) error {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	for letter, err := range bus.ReadDeadLetters(file) {
+		if err != nil {
+			return err
+		}
+		if err := bus.CheckDeadLetters([]bus.DeadLetter{letter}, math.MaxInt); err != nil {
+			return fmt.Errorf("message %q: %w", letter.Message.UUID, err)
+		}
+	}
+	return nil
 }

@@ -22,6 +22,8 @@ const (
 	// settleTime is how long a wave gets to be taken, and then failTime to fail.
 	settleTime = time.Second
 	failTime   = 200 * time.Millisecond
+	// clockSkew is how far a consumer's clock may be behind ours.
+	clockSkew = time.Minute
 )
 
 // ErrFailingAgain stops a replay whose messages are becoming dead letters again.
@@ -43,9 +45,12 @@ func Replay(ctx context.Context, t bus.Transport, s Selection, opts ReplayOption
 	if err != nil {
 		return 0, err
 	}
-	r := &replay{transport: t, selection: s, options: opts, selected: selected, seed: maphash.MakeSeed(), waveOf: map[uint64]int{}}
+	if opts.Rate < 0 || math.IsNaN(opts.Rate) {
+		return 0, fmt.Errorf("%w rate %v: it must be a number of messages a second", bus.ErrInvalid, opts.Rate)
+	}
+	r := &replay{transport: t, selection: s, options: opts, selected: selected, began: time.Now(), seed: maphash.MakeSeed(), waveOf: map[uint64]int{}}
 	if opts.Rate > 0 {
-		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), 1+int(opts.Rate/100))
+		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), 1+int(min(opts.Rate/100, largestWave)))
 	}
 	start, err := r.status(ctx)
 	for size := firstWave; err == nil; size = min(size*waveGrowth, largestWave) {
@@ -67,6 +72,7 @@ type replay struct {
 	selected  bus.Filter
 	limiter   *rate.Limiter
 
+	began   time.Time
 	wave    int
 	sent    int
 	seed    maphash.Seed
@@ -74,10 +80,11 @@ type replay struct {
 	cleared int            // new dead letters that turned out not to be ours
 }
 
-// again reports whether a letter is one that an earlier wave sent.
+// again reports whether a letter is one that an earlier wave sent. One that was dead
+// well before the replay began only shares its ID, as duplicates and foreign messages do.
 func (r *replay) again(letter bus.DeadLetter) bool {
 	wave, sent := r.waveOf[maphash.String(r.seed, letter.Message.UUID)]
-	return sent && wave < r.wave
+	return sent && wave < r.wave && letter.DeadAt.After(r.began.Add(-clockSkew))
 }
 
 // sendWave reports whether it stopped before the end of the letters.

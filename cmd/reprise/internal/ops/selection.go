@@ -2,8 +2,10 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -52,7 +54,7 @@ func (s Selection) filters() (filters []bus.Filter, err error) {
 		filters = append(filters, func(letter bus.DeadLetter) bool { return letter.DeadAt.Equal(s.DeadAt) })
 	}
 	if s.Limit < 0 || s.OlderThan < 0 || s.NewerThan < 0 {
-		err = errors.New("a limit or an age cannot be negative")
+		err = fmt.Errorf("%w limit or age: it cannot be negative", bus.ErrInvalid)
 	}
 	return filters, err
 }
@@ -82,6 +84,39 @@ func List(ctx context.Context, t bus.Transport, s Selection) iter.Seq2[bus.DeadL
 			}
 		}
 	}
+}
+
+// Visit is [List] for showing letters the moment that they are read, which on RabbitMQ is
+// sooner. It returns how many there are without the limit. visit must not use the transport.
+func Visit(ctx context.Context, t bus.Transport, s Selection, visit func(bus.DeadLetter)) (total int, err error) {
+	filters, err := s.filters()
+	if err != nil {
+		return 0, err
+	}
+	for _, err := range t.DeadLetters(ctx, s.Group, append(filters, func(letter bus.DeadLetter) bool {
+		if total++; s.Limit == 0 || total <= s.Limit {
+			visit(letter)
+		}
+		return false
+	})...) {
+		return total, err // No letter passes, so this is a failure.
+	}
+	return total, ctx.Err()
+}
+
+// Expect returns how many letters are selected, or -1 if only reading them would tell.
+func Expect(ctx context.Context, t bus.Inspector, s Selection) int {
+	if filters, _ := s.filters(); len(filters) > 0 {
+		return cmp.Or(s.Limit, -1)
+	}
+	n := 0
+	if s.Group == bus.Parked {
+		status, _ := t.Status(ctx) // Whatever follows will meet the same failure.
+		n = status.Parked
+	} else if status, err := t.Status(ctx, s.Group); err == nil {
+		n = status.Groups[0].Dead
+	}
+	return cmp.Or(min(n, cmp.Or(s.Limit, n)), -1)
 }
 
 // Count returns how many letters are selected, which is what a dry run reports.
