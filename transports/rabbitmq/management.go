@@ -12,6 +12,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/reprisebus/reprise/transports/internal/urls"
 )
 
 const managementTime = 10 * time.Second
@@ -30,15 +32,15 @@ func defaultManagement(uri amqp.URI) string {
 }
 
 func (a *broker) setManagement(value string) error {
-	if u, err := url.Parse(value); value != "off" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
-		return errors.New("it must be off, or a URL such as http://host:15672, with no login of its own")
+	if u, err := url.Parse(value); value != "off" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("it must be off, or a URL such as http://host:15672")
 	}
 	a.management = strings.TrimSuffix(strings.TrimPrefix(value, "off"), "/")
 	return nil
 }
 
-// ask reads a list from the management API, with the transport's own login. AMQP cannot
-// list anything. In the path, {vhost} stands for the virtual host.
+// ask reads a list from the management API, with the login in its URL or else the
+// transport's. AMQP cannot list anything. In the path, {vhost} stands for the virtual host.
 func ask[T any](ctx context.Context, a *broker, path string) (list []T, err error) {
 	if a.management == "" {
 		return nil, errNoManagement
@@ -49,16 +51,20 @@ func ask[T any](ctx context.Context, a *broker, path string) (list []T, err erro
 	if err != nil {
 		return nil, err
 	}
-	if login, ok := a.auth().(*amqp.PlainAuth); ok {
+	api := urls.Endpoint(a.management)
+	if own := request.URL.User; own != nil {
+		password, _ := own.Password()
+		request.SetBasicAuth(own.Username(), password)
+	} else if login, ok := a.auth().(*amqp.PlainAuth); ok {
 		request.SetBasicAuth(login.Username, login.Password)
 	}
 	response, err := (&http.Transport{TLSClientConfig: a.tls, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", a.management, err)
+		return nil, fmt.Errorf("%s: %w", api, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s", a.management, response.Status)
+		return nil, fmt.Errorf("%s answered %s", api, response.Status)
 	}
 	return list, json.NewDecoder(response.Body).Decode(&list)
 }
