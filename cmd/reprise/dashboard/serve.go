@@ -82,7 +82,9 @@ func Serve(ctx context.Context, t bus.Transport, opts ServeOptions) error {
 	if server.Shutdown(patience) != nil {
 		_ = server.Close()
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("dashboard: %w", err)
+	}
 	return nil
 }
 
