@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	neturl "net/url"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -45,14 +47,12 @@ func (a *app) run(ctx context.Context, args []string) int {
 		a.note("reprise: interrupted")
 		return exitInterrupted
 	case !a.started:
-		err = misuse(err)
+		a.note("reprise: " + err.Error())
+		a.note("See '" + cmd.CommandPath() + " --help'.")
+		return exitMisuse
 	}
 	a.note("reprise: " + err.Error())
-	code := exitCode(err)
-	if code == exitMisuse {
-		a.note("See '" + cmd.CommandPath() + " --help'.")
-	}
-	return code
+	return exitCode(err)
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -92,6 +92,9 @@ func (a *app) connect(ctx context.Context, use func(bus.Admin) error) error {
 	if url == "" {
 		return misuse(errors.New("name the transport with --url or REPRISE_URL"))
 	}
+	if err := checkFileExists(url); err != nil {
+		return fmt.Errorf("%w: %w", errUnreachable, err)
+	}
 	opening, cancel := context.WithTimeout(ctx, a.connectTimeout)
 	defer cancel()
 	t, err := bus.Open(opening, url)
@@ -104,6 +107,21 @@ func (a *app) connect(ctx context.Context, use func(bus.Admin) error) error {
 		return misuse(errors.New("this transport lives inside one process; name a durable one"))
 	}
 	return use(admin)
+}
+
+// checkFileExists keeps a mistyped SQLite path from becoming a new bus on which all is well.
+func checkFileExists(url string) error {
+	rest, isFile := strings.CutPrefix(url, "sqlite://")
+	path, _, _ := strings.Cut(rest, "?")
+	path, err := neturl.PathUnescape(path)
+	if !isFile || path == "" || err != nil {
+		return nil // The transport knows best what is wrong with a URL.
+	}
+	if filepath.VolumeName(path[1:]) != "" { // sqlite:///C:/data
+		path = path[1:]
+	}
+	_, err = os.Stat(path)
+	return err
 }
 
 // closeTransport gives t a moment to close, even if ctx has ended. It has nothing to

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode"
@@ -53,6 +54,14 @@ func TestAURLInTheWrongPlaceIsQuotedWithoutItsPassword(t *testing.T) {
 		assert.Contains(t, remarks, "localhost")
 		assert.NotContains(t, out+remarks, "hunter2")
 	}
+}
+
+func TestAMistypedSQLitePathIsNotCreated(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "typo.db")
+	out, _, code := run(t, "doctor", "--url", "sqlite://"+path+"?lease=1m")
+	assert.Equal(t, exitUnreachable, code)
+	assert.Contains(t, out, "typo.db")
+	assert.NoFileExists(t, path)
 }
 
 func TestScheduleShowsDelaysTotalsAndTiers(t *testing.T) {

@@ -20,7 +20,7 @@ func (s *shelf) replayCommand() *cobra.Command {
 	cmd := s.verb(&cobra.Command{
 		Use:   "replay",
 		Short: "Send " + s.holds + " again, from attempt 1",
-		Long: `Send ` + s.holds + ` again, from attempt 1, each at most once.
+		Long: `Send ` + s.holds + ` again, from attempt 1.
 
 A dead letter goes to its group alone. They go in waves that start small, and stop if
 more than a fifth are dead again. A parked message is routed afresh, and stays parked
