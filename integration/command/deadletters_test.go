@@ -16,7 +16,7 @@ import (
 
 func TestFiftyListingsLeaveTheLettersAndTheirOrder(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids := s.bury("billing", 120)
+		ids := s.bury(120)
 		first := s.start("", "dead list billing").exits(0)
 		assert.Equal(s, 51, strings.Count(first.out, "\n"))
 		assert.Contains(s, first.err, "50 of 120")
@@ -29,7 +29,7 @@ func TestFiftyListingsLeaveTheLettersAndTheirOrder(t *testing.T) {
 
 func TestAnInterruptedListingLosesNothing(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids := s.bury("billing", 1500) // more than a pipe holds, so the listing is still under way
+		ids := s.bury(1500) // more than a pipe holds, so the listing is still under way
 		for _, signal := range []os.Signal{os.Interrupt, os.Kill} {
 			listing := s.start("", "dead list billing --limit 0 --json")
 			listing.awaitLine(listing.out)
@@ -43,7 +43,7 @@ func TestAnInterruptedListingLosesNothing(t *testing.T) {
 
 func TestAnInterruptedReplayLosesNothing(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids := s.bury("billing", 300)
+		ids := s.bury(300)
 		for signal, code := range map[os.Signal]int{os.Interrupt: 130, os.Kill: -1} {
 			before := decode[bus.Status](s, s.run("status billing --json")).Groups[0].Ready
 			replay := s.start("", "dead replay billing --all --rate 4")
@@ -61,7 +61,7 @@ func TestAnInterruptedReplayLosesNothing(t *testing.T) {
 
 func TestTwoReplaysAtOnceLoseNothing(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids := s.bury("billing", 300)
+		ids := s.bury(300)
 		one, other := s.start("", "dead replay billing --all --rate 500"), s.start("", "dead replay billing --all --rate 500")
 		one.exits(0)
 		other.exits(0)
@@ -72,7 +72,7 @@ func TestTwoReplaysAtOnceLoseNothing(t *testing.T) {
 
 func TestAReplayStopsWhenItsMessagesFailAgain(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids := s.bury("billing", 300)
+		ids := s.bury(300)
 		c, err := s.transport.Consume(s.Context(), billing, bus.ConsumeOptions{Concurrency: 16})
 		require.NoError(s, err)
 		failing := make(chan struct{})
@@ -91,7 +91,7 @@ func TestAReplayStopsWhenItsMessagesFailAgain(t *testing.T) {
 
 func TestDeleteAsksFirstAndADryRunChangesNothing(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids := s.bury("billing", 5)
+		ids := s.bury(5)
 		assert.Contains(s, s.run("dead replay billing --error timed --limit 2 --dry-run"), "would replay 2 messages")
 		assert.JSONEq(s, `{"would_delete": 5}`, s.run("dead delete billing --older-than 30m --dry-run --json"))
 		assert.Contains(s, s.run("dead list billing --by-cause"), "order # timed out")
@@ -109,7 +109,7 @@ func TestDeleteAsksFirstAndADryRunChangesNothing(t *testing.T) {
 
 func TestAnExportIsImportedWholeAndRoutertestLoadsIt(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		ids, file := s.bury("billing", 3), filepath.Join(s.TempDir(), "saved.jsonl")
+		ids, file := s.bury(3), filepath.Join(s.TempDir(), "saved.jsonl")
 		assert.Equal(s, "exported 3 messages\n", s.run("dead export billing", file))
 		s.run("dead delete billing --all --yes")
 		assert.Contains(s, s.fails(1, "dead export billing", file).err, "exists")

@@ -106,8 +106,8 @@ func onEveryTransport(t *testing.T, test func(*site)) {
 	}
 }
 
-// bury adds dead letters to a group, and returns their IDs, which are in order.
-func (s *site) bury(group string, n int) (ids []string) {
+// bury adds dead letters to billing, and returns their IDs, which are in order.
+func (s *site) bury(n int) (ids []string) {
 	var batch []bus.DeadLetter
 	for i := range n {
 		ids = append(ids, fmt.Sprintf("m%06d", i))
@@ -116,7 +116,7 @@ func (s *site) bury(group string, n int) (ids []string) {
 			Topic:   "order.placed", Attempts: 3, Error: fmt.Sprintf("order %d timed out", i), DeadAt: time.Now().Add(-time.Hour),
 		})
 		if len(batch) == 1000 || i == n-1 {
-			require.NoError(s, s.transport.AddDeadLetters(s.Context(), group, batch...))
+			require.NoError(s, s.transport.AddDeadLetters(s.Context(), billing.Name, batch...))
 			batch = nil
 		}
 	}

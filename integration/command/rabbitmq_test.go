@@ -71,7 +71,9 @@ func TestDoctorFindsAConflictingPolicyAndAJammedTier(t *testing.T) {
 	s := newSite(t, rabbitURL(t))
 	s.run("publish order.placed {} --after 100ms")
 	s.awaitStatus(func(g bus.GroupStatus) bool { return g.Ready == 1 })
-	s.await("a probe to pass", func() bool { return strings.Contains(s.start("", "doctor").finish().out, "probes passed through 1 tiers") })
+	s.await("a probe to pass", func() bool {
+		return strings.Contains(s.start("", "doctor").finish().out, "probes passed through 1 tiers")
+	})
 
 	require.NoError(t, rabbit.SetPolicy(s.Context(), rig.VHostOf(s.brokerURL()), "short", "^billing$", `{"max-length": 1}`))
 	s.await("billing to be full", func() bool { return s.transport.Publish(s.Context(), "order.placed", bus.NewMessage(nil)) != nil })

@@ -18,7 +18,7 @@ import (
 func TestSoakAHundredThousandDeadLettersListAtOnceAndReplayFastInFlatMemory(t *testing.T) {
 	const letters = 100_000
 	s := newSite(t, rabbitURL(t))
-	s.bury("billing", letters)
+	s.bury(letters)
 
 	began := time.Now()
 	listing := s.start("", "dead list billing")

@@ -28,7 +28,7 @@ func TestPublishTakesAnArgumentAFileOrLinesAndStatusCountsThem(t *testing.T) {
 		assert.Contains(s, s.start("{}\n{\n", "publish order.placed").exits(2).err, "line 2")
 		s.fails(4, "publish nobody.cares hello")
 		s.run("publish order.placed later --after 1000s")
-		s.bury("billing", 2)
+		s.bury(2)
 
 		s.awaitStatus(func(g bus.GroupStatus) bool { return g.Ready == 4 && g.Dead == 2 })
 		s.await("status to show them", func() bool { return len(decode[bus.Status](s, s.run("status --json")).Groups) == 1 })
@@ -89,7 +89,7 @@ func (s *site) serveUntil(done func(bus.GroupStatus) bool) {
 
 func TestAGroupIsRetiredOnlyOnceItIsEmpty(t *testing.T) {
 	onEveryTransport(t, func(s *site) {
-		s.bury("billing", 1)
+		s.bury(1)
 		s.fails(5, "retire billing")
 		s.run("dead delete billing --all --yes")
 		s.awaitStatus(func(g bus.GroupStatus) bool { return g.Dead == 0 })
