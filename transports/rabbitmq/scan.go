@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -41,7 +42,8 @@ type scan struct {
 	read     int
 	removed  int
 	pageSize int
-	kept     [][]uint64 // for each page, the tags that were not removed
+	ahead    func() ([]*received, error) // waits for the page that is being read meanwhile
+	kept     [][]uint64                  // for each page, the tags that were not removed
 }
 
 // startScan takes the lock. The caller must call finish.
@@ -102,17 +104,19 @@ func (s *scan) lock(ch *amqp.Channel, group string) error {
 }
 
 // next returns the next page, which is empty at the end. Each page is a new
-// subscription, which keeps our memory flat though nothing is acknowledged.
+// subscription, which keeps our memory flat though nothing is acknowledged. The one
+// after it is read while the caller works.
 func (s *scan) next(ctx context.Context) ([]*received, error) {
 	if s.left == 0 {
 		return nil, nil
 	}
-	ch, left, size, tag := s.ch, s.left, min(s.pageSize, s.left), "page-"+strconv.Itoa(len(s.kept))
+	ch, left, ahead := s.ch, s.left, s.ahead
+	s.ahead = nil
 	messages, err := tasks.Obtain(ctx, s.transport.tasks, func() ([]*received, error) {
 		if left < 0 {
 			return s.get(ch)
 		}
-		return s.fetch(ch, tag, size)
+		return ahead()
 	}, nil)
 	if err != nil {
 		s.left = abandoned
@@ -132,6 +136,12 @@ func (s *scan) next(ctx context.Context) ([]*received, error) {
 	s.left, s.read = max(left-len(messages), 0), s.read+len(messages)
 	s.pageSize = max(1, min(8*s.pageSize, maxPage, maxPageBytes/largest))
 	s.kept = append(s.kept, tagsOf(messages))
+	if s.left > 0 {
+		size, tag := min(s.pageSize, s.left), "page-"+strconv.Itoa(len(s.kept))
+		ahead := sync.OnceValues(func() ([]*received, error) { return s.fetch(ch, tag, size) })
+		s.ahead = ahead
+		s.transport.tasks.Start(func() { _, _ = ahead() })
+	}
 	return messages, nil
 }
 
@@ -213,6 +223,13 @@ func (s *scan) finish(ctx context.Context) error {
 		defer s.ch.Close() // Closing hands back whatever is left.
 		if s.left == abandoned {
 			return nil
+		}
+		if s.ahead != nil {
+			unread, err := s.ahead()
+			if err != nil {
+				return err
+			}
+			s.kept = append(s.kept, tagsOf(unread))
 		}
 		if s.removed > 0 { // This goes through the queue's log, and so lets the last acks out.
 			newer, err := s.get(s.ch)
