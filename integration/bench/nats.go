@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	wnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
+	wmnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	wmessage "github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -123,14 +123,16 @@ func (s *natsServer) openWatermill(ctx context.Context, r *run) (client, queue, 
 	if err != nil {
 		return nil, nil, err
 	}
-	subjects := func(string, string) *wnats.SubjectDetail { return &wnats.SubjectDetail{Primary: q.subject, QueueGroup: group} }
-	js := wnats.JetStreamConfig{AckAsync: true, DurablePrefix: group, SubscribeOptions: []nats.SubOpt{nats.Bind(q.stream, group), nats.ManualAck()}}
-	publisher, err := wnats.NewPublisher(wnats.PublisherConfig{URL: s.URL(), SubjectCalculator: subjects, JetStream: js}, watermill.NopLogger{})
+	subjects := func(string, string) *wmnats.SubjectDetail {
+		return &wmnats.SubjectDetail{Primary: q.subject, QueueGroup: group}
+	}
+	js := wmnats.JetStreamConfig{AckAsync: true, DurablePrefix: group, SubscribeOptions: []nats.SubOpt{nats.Bind(q.stream, group), nats.ManualAck()}}
+	publisher, err := wmnats.NewPublisher(wmnats.PublisherConfig{URL: s.URL(), SubjectCalculator: subjects, JetStream: js}, watermill.NopLogger{})
 	if err != nil {
 		return nil, nil, err
 	}
 	r.atEnd(publisher.Close)
-	subscriber, err := wnats.NewSubscriber(wnats.SubscriberConfig{
+	subscriber, err := wmnats.NewSubscriber(wmnats.SubscriberConfig{
 		URL: s.URL(), SubjectCalculator: subjects, QueueGroupPrefix: group, SubscribersCount: 4, CloseTimeout: time.Second, JetStream: js,
 	}, watermill.NopLogger{})
 	return watermillClient{publisher: onSubject{publisher, q.subject}, subscriber: subscriber, handlers: 1}, q, err

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestSoakAHundredThousandDeadLettersListAtOnceAndReplayFastInFlatMemory(t *testing.T) {
+func TestSoakAHundredThousandDeadLettersAreListedAndReplayedInFlatMemory(t *testing.T) {
 	const letters = 100_000
 	s := newSite(t, rabbitURL(t))
 	s.bury(letters)
