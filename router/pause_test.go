@@ -76,3 +76,19 @@ func TestAHandlersPauseStopsOnlyItsRouteUntilItEndsOrIsResumed(t *testing.T) {
 		assert.Equal(f, []int{1, 1, 1, 1, 1}, bills.all())
 	})
 }
+
+func TestAPausedTemporaryRouteKeepsItsConsumer(t *testing.T) {
+	inVirtualTime(t, func(f *fixture) {
+		var calls record[string]
+		r := f.routerOn(hooked{f.transport, func(_ context.Context, call, _ string) error { calls.add(call); return nil }})
+		r.Handle(billing, placed, func(context.Context, *bus.Message) error { calls.add("handler"); return nil }, router.Temporary())
+		f.start(r)
+		require.NoError(f, r.Pause(billing))
+		synctest.Wait()
+		f.publish(placed, 1)
+		assert.Equal(f, []string{"Declare", "Consume"}, calls.all())
+		require.NoError(f, r.Resume(billing))
+		synctest.Wait()
+		assert.Equal(f, []string{"Declare", "Consume", "handler"}, calls.all())
+	})
+}

@@ -22,10 +22,13 @@ func (rt *route) consume(ctx context.Context, how fetching) (bus.Consumer, error
 }
 
 // serve handles deliveries until ctx ends. A paused route has no consumer, so
-// nothing waits in its buffer.
+// nothing waits in its buffer. A temporary one keeps it, or its queue would expire.
 func (rt *route) serve(ctx context.Context, consumer bus.Consumer) error {
 	for {
 		err := rt.work(ctx, consumer)
+		for errors.Is(err, errPaused) && rt.group.Temporary && rt.brake.await(ctx) == nil {
+			err = rt.work(ctx, consumer)
+		}
 		rt.hangUp(ctx, consumer)
 		if errors.Is(err, errPaused) {
 			if err = rt.brake.await(ctx); err == nil {

@@ -2,6 +2,7 @@ package rabbitmq_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -266,4 +267,32 @@ func TestADeletedDeadLetterQueueIsDeclaredAgain(t *testing.T) {
 	s.publish(tr, "order.placed", 1)
 	s.awaitQueue("billing.dead", exists)
 	s.awaitLetters(tr, "billing", 1)
+}
+
+func TestARefusedDeadLetterIsGivenUpWithItsSessionAndStoredOnce(t *testing.T) {
+	s := onMain(t)
+	proxy := rig.NewProxy(t, s.node.Addr())
+	var refusals atomic.Int64
+	tr := s.openURL(proxy.URL(s.url), rabbitmq.Config{OnEvent: func(e rabbitmq.Event) {
+		if errors.Is(e.Err, rabbitmq.ErrRefused) {
+			refusals.Add(1)
+		}
+	}})
+	var ledger spy
+	s.serve(tr, func(r *router.Router) { r.Handle("ledger", "payment", ledger.handler(alwaysFail), router.Ordered()) })
+	require.NoError(t, s.node.SetPolicy(t.Context(), rig.VHostOf(s.url), "full", `^ledger\.dead$`, `{"max-length": 1}`))
+	filler := bus.DeadLetter{Message: bus.NewMessage(nil), Topic: "filler"}
+	require.Eventually(t, func() bool { return tr.AddDeadLetters(t.Context(), "ledger", filler) != nil }, patience, 10*time.Millisecond)
+
+	before := refusals.Load()
+	s.publishKeyed(tr, 1)
+	require.Eventually(t, func() bool { return refusals.Load() > before+2 }, patience, 10*time.Millisecond)
+	proxy.Cut()
+	ledger.await(t, 2)
+
+	require.NoError(t, s.node.SetPolicy(t.Context(), rig.VHostOf(s.url), "full", `^ledger\.dead$`, `{"max-length": 1000}`))
+	_, err := tr.DeleteDeadLetters(t.Context(), "ledger", bus.ByTopic("filler"))
+	require.NoError(t, err)
+	s.awaitQueue("ledger", func(q rig.Queue) bool { return q.Ready+q.Unacked == 0 })
+	s.awaitLetters(tr, "ledger", 1)
 }

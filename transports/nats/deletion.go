@@ -28,7 +28,7 @@ func (c *consumer) redeclare(deleted bool) {
 	if err != nil && c.closing.Err() == nil {
 		log.Warn("reprise: nats: could not resume consuming; trying again", "consumer", c.name, "error", err)
 	}
-	if !deleted {
+	if !deleted && err != nil {
 		return
 	}
 	if err == nil {

@@ -14,6 +14,9 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
+// tooLargeWait puts off a message from another program that leaves no room for an envelope.
+const tooLargeWait = time.Hour
+
 type state int
 
 const (
@@ -151,8 +154,11 @@ func (d *delivery) ack() {
 }
 
 func (d *delivery) nak(delay time.Duration) {
-	d.forget(nil)                     // first, since it may come straight back
-	if time.Now().Before(d.expires) { // Otherwise it may be another instance's.
+	d.consumer.mu.Lock()
+	expires := d.expires
+	d.consumer.mu.Unlock()
+	d.forget(nil)                   // first, since it may come straight back
+	if time.Now().Before(expires) { // Otherwise it may be another instance's.
 		_ = d.raw.NakWithDelay(delay)
 	}
 }
@@ -186,18 +192,23 @@ func (d *delivery) forget(acked jetstream.Msg) {
 
 // replace acknowledges the delivery once its successor is stored. Until then it keeps
 // its lease and its place in the window.
-func (d *delivery) replace(successor string, store func(context.Context) error) {
+func (d *delivery) replace(successor string, store func(context.Context) error) (begun bool) {
 	c := d.consumer
-	if !d.claim() {
-		return
-	}
-	c.storing.Start(func() {
+	return d.claim() && c.storing.Start(func() {
 		err := store(c.life)
 		if err != nil && c.closing.Err() == nil && !errors.Is(err, bus.ErrClosed) {
 			c.transport.config.Logger.Warn("reprise: nats: could not store a "+successor+"; holding the message and trying again", "consumer", c.name, "error", err)
-			err = backoff.Retry(func() error { return store(c.life) }, tasks.Pacing(c.closing))
+			err = backoff.Retry(func() error {
+				err := store(c.life)
+				if errors.Is(err, bus.ErrTooLarge) && d.turn == nil {
+					return backoff.Permanent(err)
+				}
+				return err
+			}, tasks.Pacing(c.closing))
 		}
 		switch {
+		case errors.Is(err, bus.ErrTooLarge) && d.turn == nil: // It stays in the stream until max_payload is raised.
+			d.nak(tooLargeWait)
 		case err != nil: // The consumer is closing, and will release it.
 		case d.turn != nil:
 			d.turn.finish(d)

@@ -25,6 +25,9 @@ func (c *consumer) keepLeases() {
 			c.buffer.Drain()
 			c.giveBackAll(func(d *delivery) bool { return d.state == waiting })
 		}
+		if c.order != nil && len(c.holding(func(d *delivery) bool { return d.state == waiting && time.Now().After(d.expires) })) > 0 {
+			c.order.abdicate()
+		}
 		c.renew()
 	}
 }
@@ -33,7 +36,7 @@ func (c *consumer) keepLeases() {
 // server has read the requests.
 func (c *consumer) renew() {
 	now := time.Now()
-	due := c.holding(func(d *delivery) bool { return d.expires.Sub(now) < c.lease*3/4 })
+	due := c.holding(func(d *delivery) bool { return now.Before(d.expires) && d.expires.Sub(now) < c.lease*3/4 })
 	if len(due) == 0 {
 		return
 	}

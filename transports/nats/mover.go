@@ -3,11 +3,14 @@ package nats
 import (
 	"context"
 	"errors"
+	"maps"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 const moverName = "mover"
@@ -33,25 +36,36 @@ func (t *Transport) startMover(ctx context.Context) error {
 		return err
 	}
 	t.consumers.Start(func() {
+		previous := map[string]chan struct{}{} // by key: closed when its latest message has been moved
 		for {
 			d, err := c.next(t.closing)
 			if err != nil {
 				return
 			}
-			t.move(d)
+			t.move(d, previous)
 		}
 	})
 	return nil
 }
 
-func (t *Transport) move(d *delivery) {
+// move lets a message of one key overtake no other that this transport is moving.
+func (t *Transport) move(d *delivery, previous map[string]chan struct{}) {
 	info := d.sealed()
 	if early := time.Until(info.Due); early > time.Millisecond && early < time.Hour { // The server's clock is ahead of ours.
 		d.giveBack(early)
 		return
 	}
-	d.replace("delayed message", func(ctx context.Context) error {
-		to, msg := d.raw.Headers().Get(headerTo), d.decode()
+	to, msg := d.raw.Headers().Get(headerTo), d.decode()
+	key, moved := bus.KeyOf(msg), make(chan struct{})
+	ahead, done := previous[key], sync.OnceFunc(func() { close(moved) })
+	if len(previous) >= maxTopics {
+		maps.DeleteFunc(previous, func(_ string, moved chan struct{}) bool { return isClosed(moved) })
+	}
+	begun := d.replace("delayed message", func(ctx context.Context) error {
+		defer done() // even after a failure, so that one message cannot hold its key back for ever
+		if ahead != nil && tasks.Wait(ctx, ahead) != nil {
+			return ctx.Err()
+		}
 		err := bus.ErrUnroutable
 		if t.layout.inMainStream(to) {
 			err = t.store(ctx, seal(to, msg, info))
@@ -63,4 +77,16 @@ func (t *Transport) move(d *delivery) {
 		}
 		return err
 	})
+	if begun && key != "" {
+		previous[key] = moved
+	}
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }

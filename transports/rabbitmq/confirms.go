@@ -86,7 +86,7 @@ func (l *lane) send(ctx context.Context, background *tasks.Group, parcels []*par
 	for done < len(parcels) {
 		// A sender waits for room only when it holds none, or two could deadlock.
 		switch {
-		case sent < len(parcels) && l.room.TryAcquire(parcels[sent].weight()):
+		case sent < len(parcels) && ctx.Err() == nil && l.room.TryAcquire(parcels[sent].weight()):
 			l.publish(parcels[sent])
 			sent++
 		case sent == done:

@@ -143,7 +143,10 @@ func (d *delivery) replace(successor string, store func(context.Context) error) 
 		if err != nil && ctx.Err() == nil && !errors.Is(err, bus.ErrClosed) {
 			c.transport.config.Logger.Warn("reprise: rabbitmq: could not store a "+successor+"; holding the message and trying again",
 				"group", c.source.Name, "topic", d.info.Topic, "error", err)
-			err = backoff.Retry(func() error { return store(ctx) }, tasks.Pacing(c.closing))
+			trying, stop := context.WithCancel(ctx)
+			defer stop()
+			defer context.AfterFunc(c.closing, stop)()
+			err = backoff.Retry(func() error { return store(ctx) }, tasks.Pacing(trying))
 		}
 		if err == nil {
 			s.finish(d)

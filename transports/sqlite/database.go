@@ -78,7 +78,8 @@ func (d *database) transact(ctx context.Context, work func(*sql.Tx, sqlqueue.Con
 			return err
 		}
 		defer d.writing.Release(1)
-		return sqlqueue.InTx(ctx, d.writer, func(tx *sql.Tx) error { return work(tx, conn{tx}) })
+		// database/sql would roll back in the background when ctx ends, and that could outlive Close.
+		return sqlqueue.InTx(context.WithoutCancel(ctx), d.writer, func(tx *sql.Tx) error { return work(tx, conn{tx}) })
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -106,4 +107,15 @@ func TestAPathMayHoldSpacesAndEscapes(t *testing.T) {
 	folder := t.TempDir()
 	open(t, "sqlite://"+folder+"/my bus%3F#1.db?lease=5s")
 	assert.FileExists(t, folder+"/my bus?#1.db")
+}
+
+// The log goes when the last connection closes. Until then a copy of the file is not whole.
+func TestNoConnectionOutlivesClose(t *testing.T) {
+	url := fileURL(t)
+	for range 100 {
+		transport := open(t, url)
+		require.NoError(t, transport.PublishAfter(t.Context(), time.Hour, "order.placed", bus.NewMessage(nil)))
+		require.NoError(t, transport.Close(t.Context()))
+		require.NoFileExists(t, pathOf(url)+"-wal")
+	}
 }

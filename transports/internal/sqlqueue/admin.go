@@ -110,12 +110,16 @@ func (t *Transport) Retire(ctx context.Context, group string, patterns ...string
 	})
 }
 
-// Watch implements [bus.Admin].
+// Watch implements [bus.Admin]. A transport has one watch at a time.
 func (t *Transport) Watch(ctx context.Context, w bus.Watch) (err error) {
 	group := bus.Group{Name: watchers, Patterns: []string{w.Pattern}, Temporary: true}
 	if err := bus.CheckPattern(w.Pattern); err != nil {
 		return err
 	}
+	if t.watching.Swap(true) {
+		return fmt.Errorf("%s: %w: this transport is watching already; open another", t.dialect.Name, bus.ErrInUse)
+	}
+	defer t.watching.Store(false)
 	c, err := t.consume(ctx, group, bus.ConsumeOptions{Concurrency: 1})
 	if err != nil {
 		return err

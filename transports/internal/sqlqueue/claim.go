@@ -32,6 +32,7 @@ func (c *consumer) fetch() {
 			ctx, cancel := context.WithTimeout(c.life, attemptTime)
 			defer cancel()
 			found, err = c.claim(ctx, from, limit)
+			limit = max(limit/4, 1) // If that failed, it may have been too much.
 			return err
 		})
 		for _, d := range found.claimed {
@@ -93,10 +94,14 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 		if c.group.Ordered {
 			statement = t.sql.readyInOrder
 		}
-		var rows, early []*stored
-		if err := cmp.Or(c.lockLines(ctx, conn), conn.Query(ctx, statement, collect(&rows), c.queue, from, limit)); err != nil {
+		if err := c.lockLines(ctx, conn); err != nil {
 			return err
 		}
+		rows, more, err := readRows(ctx, conn, statement, limit, c.queue, from)
+		if err != nil {
+			return err
+		}
+		var early []*stored
 		for _, row := range rows {
 			if found.lastDue = row.due; row.head == row.seq {
 				mine = append(mine, row)
@@ -114,7 +119,7 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 				return err
 			}
 		}
-		if found.full = len(rows) == limit; found.full {
+		if found.full = more; more {
 			return nil
 		}
 		found.wait, err = t.untilDue(ctx, conn, c.queue)

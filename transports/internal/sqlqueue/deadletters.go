@@ -105,9 +105,9 @@ func (t *Transport) pages(ctx context.Context, group string) iter.Seq2[[]*stored
 		var page []*stored
 		for after := int64(0); err == nil && after < last; after = page[len(page)-1].seq {
 			size := pageSize(page)
-			err = t.read(ctx, func(ctx context.Context, conn Conn) error {
-				page = nil
-				return conn.Query(ctx, t.sql.letters, collect(&page), deadQueue(group), after, last, size)
+			err = t.read(ctx, func(ctx context.Context, conn Conn) (err error) {
+				page, _, err = readRows(ctx, conn, t.sql.letters, size, deadQueue(group), after, last)
+				return err
 			})
 			if err != nil {
 				break

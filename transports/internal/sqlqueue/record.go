@@ -2,6 +2,7 @@ package sqlqueue
 
 import (
 	"bytes"
+	"context"
 	"hash/fnv"
 	"time"
 
@@ -109,11 +110,19 @@ type stored struct {
 	head                    int64 // the seq of the row whose turn it is
 }
 
-// collect returns a function that scans the rows of a statement that selects {columns} and a head.
-func collect(rows *[]*stored) func(Row) error {
+// readBytes bounds what one statement's rows may hold, however the sizes have changed since the last.
+const readBytes = 64 << 20
+
+// readRows runs a statement that selects {columns} and a head, up to a limit, which is
+// its last parameter. It reports whether there may be more.
+func readRows(ctx context.Context, conn Conn, statement string, limit int, args ...Value) (rows []*stored, more bool, err error) {
 	var s stored
 	columns := []Value{&s.seq, &s.due, &s.lease, &s.lapses, &s.Line, &s.ID, &s.Topic, &s.Envelope, &s.Metadata, &s.Payload, &s.head}
-	return func(row Row) error {
+	size := 0
+	err = conn.Query(ctx, statement, func(row Row) error {
+		if more = size > readBytes; more {
+			return nil
+		}
 		s = stored{}
 		if err := row.Scan(columns...); err != nil {
 			return err
@@ -124,9 +133,10 @@ func collect(rows *[]*stored) func(Row) error {
 		if s.Payload == nil {
 			s.Payload = []byte{}
 		}
-		*rows = append(*rows, new(s))
+		rows, size = append(rows, new(s)), size+s.size()
 		return nil
-	}
+	}, append(args, limit)...)
+	return rows, more || len(rows) == limit, err
 }
 
 func seqsOf(rows []*stored) []int64 {

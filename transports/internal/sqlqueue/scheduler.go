@@ -14,20 +14,21 @@ func (t *Transport) releaseScheduled(ctx context.Context) {
 		var due []*stored
 		var routed []Record
 		var wait time.Duration
+		var more bool
 		t.insist(ctx, "route scheduled messages", func(ctx context.Context) error {
 			return t.db.Write(ctx, func(conn Conn) (err error) {
-				due, routed, wait = nil, nil, 0
-				if err := conn.Query(ctx, t.sql.ready, collect(&due), scheduledQueue, 0, size); err != nil {
+				due, more, err = readRows(ctx, conn, t.sql.ready, size, scheduledQueue, 0)
+				if size = max(size/4, 1); err != nil { // If this fails, it may have been too much.
 					return err
 				}
-				if routed, err = t.reroute(ctx, conn, due); err == nil && len(due) < size {
+				if routed, err = t.reroute(ctx, conn, due); err == nil && !more {
 					wait, err = t.untilDue(ctx, conn, scheduledQueue)
 				}
 				return err
 			})
 		})
 		t.alarms.announce(routed)
-		if len(due) < size {
+		if !more {
 			alarm.sleep(ctx, wait)
 		}
 		size = pageSize(due)

@@ -31,6 +31,7 @@ type Transport struct {
 	routes      atomic.Pointer[routes]
 	alarms      alarms
 	uncommitted chan *call
+	watching    atomic.Bool
 	outage      atomic.Pointer[error] // the latest failure that is being waited out
 
 	calls, consumers, chores tasks.Group
