@@ -100,8 +100,10 @@ func (t *Transport) revive(letter bus.DeadLetter, parked bool) (*parcel, []tier)
 	r := letter.Native.(*received) // describe put it there.
 	info := bus.Info{Topic: letter.Topic, Group: letter.Group, Attempt: 1}
 	var tiers []tier
-	if old, _ := r.readEnvelope(); parked && time.Until(old.Due) > 0 {
-		info.Due, tiers = old.Due, cascade(min(time.Until(old.Due), bus.MaxDelay))
+	if parked {
+		if old, _ := r.readEnvelope(); time.Until(old.Due) > 0 {
+			info.Due, tiers = old.Due, cascade(min(time.Until(old.Due), bus.MaxDelay))
+		}
 	}
 	p := r.successor(t.layout, info)
 	switch {
