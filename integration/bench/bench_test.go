@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/xml"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,9 +16,9 @@ import (
 
 func TestTheMemoryRowMeasuresEveryContender(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "results.json")
-	opts := parseFlags([]string{"-rows", "^memory/", "-scale", "0.001", "-rounds", "2", "-json", file})
+	opts := parseFlags([]string{"-rows", "^memory/flow", "-scale", "0.001", "-rounds", "2", "-json", file})
 	var out strings.Builder
-	report, err := bench(t.Context(), opts, backends(opts), &out)
+	report, err := bench(t.Context(), opts, backends(), &out)
 	require.NoError(t, err)
 
 	require.Len(t, report.Rows, 1)
@@ -80,13 +81,36 @@ func (c tampering) publish(ctx context.Context, msgs []message) error {
 	return c.client.publish(ctx, msgs)
 }
 
-func TestEverySQLiteRowIsJudged(t *testing.T) {
-	opts := parseFlags([]string{"-rows", "^sqlite/", "-slow", "-scale", "0.002", "-rounds", "2"})
-	report, err := bench(t.Context(), opts, backends(opts), io.Discard)
-	require.NoError(t, err)
-
-	require.Len(t, report.Rows, 5)
-	for _, row := range report.Rows {
+func TestSQLiteRowsRunAndReachTheDocs(t *testing.T) {
+	dir := t.TempDir()
+	page := filepath.Join(dir, "performance.md")
+	const markers = "<!-- main -->\nold\n<!-- end -->\n<!-- wide -->\n<!-- end -->\n<!-- features -->\n<!-- end -->\n<!-- setting -->\n<!-- end -->\n"
+	require.NoError(t, os.WriteFile(page, []byte(markers), 0o644))
+	play := func(rows string) *report {
+		opts := parseFlags([]string{"-rows", rows, "-slow", "-scale", "0.002", "-rounds", "1", "-json", filepath.Join(dir, "kept.json"), "-docs", dir})
+		report, err := bench(t.Context(), opts, backends(), io.Discard)
+		require.NoError(t, err)
+		return report
+	}
+	main := play(`^sqlite/[^/]*$`)
+	require.Len(t, main.Rows, 5)
+	for _, row := range main.Rows {
 		require.NotEqual(t, unjudged, row.Verdicts[0].Outcome, row.Name)
 	}
+	play(`^(memory|sqlite)/wide/(metadata|groups-20|topics|batches|ordered|retries|typed|otel|bridge|outbox|inbox)`)
+
+	text, err := os.ReadFile(page)
+	require.NoError(t, err)
+	require.NotContains(t, string(text), "old\n")
+	require.Contains(t, string(text), main.Rows[0].against(peer), "a row of the earlier run")
+	require.Contains(t, string(text), "| Work | Memory | SQLite |\n")
+	require.Regexp(t, `\| A typed JSON topic \| Memory \| [\d,.]+ \([\d.]+x control\) \|`, string(text))
+
+	drawn, err := os.ReadFile(filepath.Join(dir, "performance.svg"))
+	require.NoError(t, err)
+	var svg struct {
+		Rects []struct{} `xml:"rect"`
+	}
+	require.NoError(t, xml.Unmarshal(drawn, &svg))
+	require.Len(t, svg.Rects, 1+2*3, "the background, and three bars in each of two rows")
 }

@@ -68,7 +68,7 @@ func (c gocloudClient) receive(ctx context.Context, handle handler) error {
 			return nil
 		case err != nil:
 			return err
-		case handle(message{msg.Metadata[gocloudID], msg.Body}) != nil:
+		case handle(message{id: msg.Metadata[gocloudID], payload: msg.Body}) != nil:
 			msg.Nack()
 		default:
 			msg.Ack()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -21,7 +20,8 @@ type scheduler interface {
 }
 
 // scheduling measures how late messages with random delays arrive, counted from
-// the call that published them. One that comes early fails the run.
+// the call that published them. One that comes early fails the run. With no
+// delays, that is the latency from publish to handler.
 type scheduling struct {
 	perSecond         int
 	shortest, longest time.Duration
@@ -31,16 +31,15 @@ type scheduling struct {
 }
 
 func (w scheduling) do(ctx context.Context, r *run) (sample, error) {
-	client, ok := r.client.(scheduler)
-	if !ok {
-		return sample{}, errors.New("it cannot delay a message")
-	}
 	r.messages += len(w.warmUp)
 	epoch := time.Now()
 	due, late := make([]atomic.Int64, r.messages), make([]atomic.Int64, r.messages)
 	send := func(number int, delay time.Duration) error {
 		due[number].Store(int64(time.Since(epoch) + delay))
-		return client.publishAfter(ctx, delay, r.message(number))
+		if delay == 0 {
+			return r.client.publish(ctx, []message{r.message(number)})
+		}
+		return r.client.(scheduler).publishAfter(ctx, delay, r.message(number))
 	}
 	t, err := r.subscribe(ctx, script{work: func(number int) {
 		late[number].Store(int64(time.Since(epoch)) - due[number].Load())
@@ -73,7 +72,7 @@ func (w scheduling) pace(ctx context.Context, r *run, send func(number int, dela
 	for number := len(w.warmUp); number < r.messages && ctx.Err() == nil; number++ {
 		time.Sleep(time.Until(next))
 		next = next.Add(time.Second / time.Duration(w.perSecond))
-		delay := w.shortest + time.Duration(random.Int64N(int64(w.longest-w.shortest)))
+		delay := w.shortest + time.Duration(random.Int64N(int64(w.longest-w.shortest)+1))
 		sends.Go(func() error { return send(number, delay) })
 	}
 	return sends.Wait()

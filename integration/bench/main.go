@@ -32,17 +32,17 @@ type options struct {
 	patience               time.Duration
 	json                   string
 	cpuProfile, memProfile string
-	rabbitURL              string
+	docs                   string
 }
 
-func backends(opts *options) []backend {
-	return []backend{inProcess{}, &broker{url: opts.rabbitURL}, &sqliteFiles{}, &postgresServer{}, &natsServer{}}
+func backends() []backend {
+	return []backend{inProcess{}, &broker{}, &sqliteFiles{}, &postgresServer{}, &natsServer{}}
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	opts := parseFlags(os.Args[1:])
-	_, err := bench(ctx, opts, backends(opts), os.Stdout)
+	_, err := bench(ctx, opts, backends(), os.Stdout)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -55,15 +55,15 @@ func parseFlags(args []string) *options {
 	all := regexp.MustCompile("")
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.TextVar(&o.rows, "rows", all, "run the rows whose names match this `regexp`")
-	flags.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`: reprise, watermill, gocloud, river, bare")
+	flags.TextVar(&o.only, "only", all, "run the contenders that match this `regexp`: reprise, control, watermill, gocloud, river, bare")
 	flags.BoolVar(&o.slow, "slow", false, "include the SQL rows that take minutes: waiting, scheduled and steady")
 	flags.IntVar(&o.rounds, "rounds", 5, "runs of each contender in each row")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply the number of messages by this")
 	flags.DurationVar(&o.patience, "patience", 15*time.Second, "fail a run that makes no progress for this long")
-	flags.StringVar(&o.json, "json", "", "save the results, with every sample, in this `file`")
+	flags.StringVar(&o.json, "json", "", "keep the results, with every sample, in this `file`; rows that are not run stay in it")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of Reprise's timed parts to this `file`")
 	flags.StringVar(&o.memProfile, "memprofile", "", "write an allocation profile of Reprise's timed parts to this `file`")
-	flags.StringVar(&o.rabbitURL, "rabbitmq", "", "use the broker at this `URL` instead of starting one")
+	flags.StringVar(&o.docs, "docs", "", "rewrite the tables of performance.md, and its chart, in this `directory`")
 	_ = flags.Parse(args) // It exits on an error.
 	return &o
 }
@@ -73,7 +73,12 @@ func bench(ctx context.Context, opts *options, backends []backend, out io.Writer
 	if opts.rounds < 1 || opts.scale <= 0 || opts.patience <= 0 {
 		return nil, errors.New("-rounds, -scale and -patience must be above zero")
 	}
-	s := &series{options: opts, out: out, report: newReport(opts), profiler: newProfiler(opts)}
+	scratch, err := os.MkdirTemp("", "reprise-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	s := &series{options: opts, out: out, scratch: scratch, report: newReport(opts), profiler: newProfiler(opts)}
 	s.report.printHeading(out)
 	var errs []error
 	for _, b := range backends {
@@ -83,13 +88,14 @@ func bench(ctx context.Context, opts *options, backends []backend, out io.Writer
 		return nil, errors.New("nothing matches -rows and -only; some rows also need -slow")
 	}
 	s.report.printSummary(out)
-	return s.report, errors.Join(append(errs, s.report.failures(), s.report.save(opts.json), s.profiler.save())...)
+	return s.report, errors.Join(append(errs, s.report.failures(), s.keep(backends), s.profiler.save())...)
 }
 
 // A series is all the runs of one invocation.
 type series struct {
 	*options
 	out      io.Writer
+	scratch  string
 	report   *report
 	profiler *profiler
 }
@@ -122,7 +128,7 @@ func (s *series) playBackend(ctx context.Context, b backend) error {
 func (s *series) choose(rows []row) (chosen []row) {
 	for _, r := range rows {
 		r.contenders = slices.DeleteFunc(r.contenders, func(c contender) bool { return !s.only.MatchString(c.name) })
-		r.messages = max(int(float64(r.messages)*s.scale), 1)
+		r.messages, r.lead = max(int(float64(r.messages)*s.scale), 1), int(float64(r.lead)*s.scale)
 		if s.rows.MatchString(r.name) && (s.slow || !r.slow) && len(r.contenders) > 0 {
 			chosen = append(chosen, r)
 		}
@@ -134,7 +140,7 @@ func (s *series) choose(rows []row) (chosen []row) {
 // so that drift in the machine or the server falls on all alike.
 func (s *series) playRow(ctx context.Context, r row) *rowResult {
 	result := newRowResult(r)
-	for round := range cmp.Or(r.rounds, s.rounds) {
+	for round := range min(cmp.Or(r.rounds, s.rounds), s.rounds) {
 		for turn := range r.contenders {
 			i := (round + turn) % len(r.contenders)
 			if standing := result.Standings[i]; standing.Failure == "" && ctx.Err() == nil {

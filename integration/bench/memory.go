@@ -3,31 +3,37 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"gocloud.dev/pubsub/mempubsub"
-
-	"github.com/reprisebus/reprise/transports/memory"
 )
 
 // inProcess is the backend with no server, and also its queue.
 type inProcess struct{}
 
-func (inProcess) rows() []row {
-	return []row{{
+func (inProcess) name() string { return "memory" }
+
+func (b inProcess) rows() []row {
+	main := row{
 		name: "memory/flow", title: "one goroutine publishes singly, to an empty handler",
 		messages: 300_000, work: flowing{publishing{goroutines: 1, batch: 1}}, metric: rate,
 		contenders: []contender{
-			{role: subject, name: "reprise", setting: "defaults", open: openMemory},
-			{role: peer, name: "watermill", setting: "GoChannel, blocking until the ack", open: openGoChannel},
+			reprise(b),
+			b.yardstick(),
 			{role: peer, name: "gocloud", setting: "mempubsub, 1 receiver", open: openMempubsub},
 			{role: bare, name: "bare", setting: "a buffered channel", open: openChannel},
 		},
 		targets: []target{{{rate, 7, peer}}},
-	}}
+	}
+	return slices.Concat([]row{main}, wideRows(b, 150_000), featureRows(), bridgeRows(), []row{kitRow()})
+}
+
+func (inProcess) yardstick() contender {
+	return contender{role: peer, name: "watermill", setting: "GoChannel, blocking until the ack", open: openGoChannel}
 }
 
 func (inProcess) start(context.Context) (string, error) { return "In memory", nil }
@@ -36,14 +42,15 @@ func (inProcess) stop()                                 {}
 func (inProcess) held(context.Context) (int, error)                 { return 0, errors.ErrUnsupported }
 func (inProcess) settle(_ context.Context, stop func() error) error { return stop() }
 
-func openMemory(ctx context.Context, r *run) (client, queue, error) {
-	c, err := repriseSetting{}.on(ctx, r, memory.New())
-	return c, inProcess{}, err
-}
+func (b inProcess) site(context.Context, *run) (string, queue, error) { return "memory://", b, nil }
 
 // Unless it blocks, GoChannel starts a goroutine for each message, and is slower.
+func newGoChannel() *gochannel.GoChannel {
+	return gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, watermill.NopLogger{})
+}
+
 func openGoChannel(_ context.Context, r *run) (client, queue, error) {
-	pubSub := gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, watermill.NopLogger{})
+	pubSub := newGoChannel()
 	r.atEnd(pubSub.Close)
 	return watermillClient{publisher: pubSub, subscriber: pubSub, handlers: 1}, inProcess{}, nil
 }

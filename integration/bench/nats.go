@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,36 +14,40 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
-	_ "github.com/reprisebus/reprise/transports/nats" // registers nats://
 )
 
 // natsServer is the NATS backend. Every contender has a file stream that keeps a
 // message until its one durable consumer has acknowledged it.
 type natsServer struct{ *rig.NATS }
 
+func (*natsServer) name() string { return "nats" }
+
+func (s *natsServer) yardstick() contender {
+	return contender{role: bare, name: "bare", setting: "async batches, one callback, pulls of 4000", open: s.openBare}
+}
+
 func (s *natsServer) rows() []row {
 	contenders := []contender{
-		{role: subject, name: "reprise", setting: "defaults", open: s.openReprise},
+		reprise(s),
 		{role: peer, name: "watermill", setting: "watermill-nats, 4 subscribers, async acks", open: s.openWatermill},
-		{role: bare, name: "bare", setting: "async batches, one callback, pulls of 4000", open: s.openBare},
+		s.yardstick(),
 	}
 	natsRow := func(name, title string, work workload) row {
 		return row{
-			name: name, title: title, messages: 100_000, work: work, metric: rate, contenders: contenders,
+			name: name, title: title, messages: 100_000, work: work, metric: rate, contenders: slices.Clone(contenders),
 			targets: []target{{{rate, 2, peer}, {rate, 0.9, bare}}},
 		}
 	}
-	return []row{
+	return append([]row{
 		natsRow("nats/consume", "consume, empty handler", consuming{}),
 		natsRow("nats/publish-64", "64 goroutines publish singly", publishing{goroutines: 64, batch: 1}),
 		natsRow("nats/publish-batch", "one goroutine publishes batches of 500", publishing{goroutines: 1, batch: 500}),
-	}
+	}, wideRows(s, 40_000)...)
 }
 
 func (s *natsServer) start(ctx context.Context) (description string, err error) {
-	if s.NATS, err = rig.StartNATS(ctx, rig.NATSConfig{}); err != nil {
+	if s.NATS, err = rig.StartNATS(ctx, rig.NATSConfig{Conf: []string{"max_payload: 2MB"}}); err != nil {
 		return "", err
 	}
 	return "NATS " + s.Version() + ", one server on this machine", nil
@@ -102,17 +107,12 @@ func (q *natsQueue) held(ctx context.Context) (int, error) {
 
 func (q *natsQueue) settle(ctx context.Context, _ func() error) error { return awaitAcks(ctx, q.held) }
 
-func (s *natsServer) openReprise(ctx context.Context, r *run) (client, queue, error) {
+func (s *natsServer) site(_ context.Context, r *run) (string, queue, error) {
 	q, err := s.newQueue(r)
 	if err != nil {
-		return nil, nil, err
+		return "", nil, err
 	}
-	transport, err := bus.Open(ctx, s.URL()+"?namespace="+strings.ToLower(q.stream))
-	if err != nil {
-		return nil, nil, err
-	}
-	c, err := repriseSetting{}.on(ctx, r, transport)
-	return c, q, err
+	return s.URL() + "?namespace=" + strings.ToLower(q.stream), q, nil
 }
 
 func (s *natsServer) openWatermill(ctx context.Context, r *run) (client, queue, error) {
@@ -154,18 +154,23 @@ func (s *natsServer) openBare(ctx context.Context, r *run) (client, queue, error
 		return nil, nil, err
 	}
 	consumer, err := q.create(ctx, jetstream.ConsumerConfig{MaxAckPending: -1})
-	return bareNATSClient{q, consumer}, q, err
+	return bareNATSClient{q, consumer, r.metadata}, q, err
 }
 
 type bareNATSClient struct {
 	*natsQueue
 	consumer jetstream.Consumer
+	metadata map[string]string // A bare handler reads the headers where they are.
 }
 
 func (c bareNATSClient) publish(ctx context.Context, msgs []message) (err error) {
 	futures := make([]jetstream.PubAckFuture, len(msgs))
 	for i, msg := range msgs {
-		if futures[i], err = c.js.PublishMsgAsync(&nats.Msg{Subject: c.subject, Header: nats.Header{"id": {msg.id}}, Data: msg.payload}); err != nil {
+		header := nats.Header{"id": {msg.id}}
+		for key, value := range msg.metadata {
+			header.Set(key, value)
+		}
+		if futures[i], err = c.js.PublishMsgAsync(&nats.Msg{Subject: c.subject, Header: header, Data: msg.payload}); err != nil {
 			return err
 		}
 	}
@@ -183,7 +188,7 @@ func (c bareNATSClient) publish(ctx context.Context, msgs []message) (err error)
 
 func (c bareNATSClient) consume(_ context.Context, handle handler) (func() error, error) {
 	sub, err := c.consumer.Consume(func(msg jetstream.Msg) {
-		if handle(message{msg.Headers().Get("id"), msg.Data()}) == nil {
+		if handle(message{id: msg.Headers().Get("id"), payload: msg.Data(), metadata: c.metadata}) == nil {
 			_ = msg.Ack() // The run fails if the stream does not empty.
 		}
 	}, jetstream.PullMaxMessages(4000))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -11,17 +12,25 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-
-	_ "github.com/reprisebus/reprise/transports/postgres" // registers postgres://
 )
+
+func (*postgresServer) name() string { return "postgres" }
+
+func (p *postgresServer) yardstick() contender {
+	return p.bare("COPY in shared commits; takes 1,000 in a transaction")
+}
+
+func (p *postgresServer) site(ctx context.Context, r *run) (string, queue, error) {
+	return sqlSite(ctx, r, p)
+}
 
 // In every row, commits are synchronous and tables are logged.
 func (p *postgresServer) rows() []row {
-	return []row{{
+	return slices.Concat([]row{{
 		name: "postgres/consume", title: "consume, empty handler",
 		messages: 100_000, work: consuming{}, metric: rate,
 		contenders: []contender{
-			repriseOnSQL(p),
+			reprise(p),
 			p.river(8, riverWorking),
 			p.watermill(2, "a serial cursor with no retries, batches of 5,000").asAside(),
 			p.bare(bareTaking),
@@ -31,7 +40,7 @@ func (p *postgresServer) rows() []row {
 		name: "postgres/publish-64", title: "64 goroutines publish singly",
 		messages: 40_000, work: publishing{goroutines: 64, batch: 1}, metric: rate,
 		contenders: []contender{
-			repriseOnSQL(p),
+			reprise(p),
 			p.river(16, "Insert, on 16 connections"),
 			p.watermill(16, "16 connections"),
 			p.watermill(64, "64 connections"),
@@ -42,7 +51,7 @@ func (p *postgresServer) rows() []row {
 		name: "postgres/publish-batch", title: "one goroutine publishes batches of 500",
 		messages: 100_000, work: publishing{goroutines: 1, batch: 500}, metric: rate,
 		contenders: []contender{
-			repriseOnSQL(p),
+			reprise(p),
 			p.river(2, "InsertManyFast"),
 			p.watermill(2, "one INSERT for each batch").asAside(),
 			p.bare("COPY"),
@@ -53,7 +62,7 @@ func (p *postgresServer) rows() []row {
 		scheduledRow("postgres/scheduled", p),
 		// Autovacuum comes once a minute, so each half has to see it several times: keep -scale at 1.
 		steadyRow("postgres/steady", p, 6*time.Minute),
-	}
+	}, wideRows(p, 40_000), boxRows(p))
 }
 
 // rival gives a contender a pool for each run.
@@ -125,9 +134,9 @@ func (p *postgresServer) watermill(conns int32, setting string) contender {
 
 func (p *postgresServer) bare(setting string) contender {
 	c := contender{role: bare, name: "bare", setting: setting}
-	return p.rival(c, 1, "bare", func(ctx context.Context, _ *run, pool *pgxpool.Pool) (client, error) {
-		_, err := pool.Exec(ctx, `CREATE TABLE bare (seq bigserial PRIMARY KEY, id text NOT NULL, payload bytea NOT NULL)`)
-		return &bareSQLClient{bareTable: postgresTable{pool}}, err
+	return p.rival(c, 2, "bare", func(ctx context.Context, _ *run, pool *pgxpool.Pool) (client, error) {
+		_, err := pool.Exec(ctx, `CREATE TABLE bare (seq bigserial PRIMARY KEY, id text NOT NULL, payload bytea NOT NULL, metadata bytea)`)
+		return newBareSQLClient(postgresTable{pool}), err
 	})
 }
 
@@ -136,9 +145,9 @@ type postgresTable struct{ pool *pgxpool.Pool }
 
 func (t postgresTable) insert(ctx context.Context, msgs []message) error {
 	rows := pgx.CopyFromSlice(len(msgs), func(i int) ([]any, error) { //nolint:forbidigo // The library fixes the signature.
-		return []any{msgs[i].id, msgs[i].payload}, nil //nolint:forbidigo // As above.
+		return []any{msgs[i].id, msgs[i].payload, packed(msgs[i].metadata)}, nil //nolint:forbidigo // As above.
 	})
-	_, err := t.pool.CopyFrom(ctx, pgx.Identifier{"bare"}, []string{"id", "payload"}, rows)
+	_, err := t.pool.CopyFrom(ctx, pgx.Identifier{"bare"}, []string{"id", "payload", "metadata"}, rows)
 	return err
 }
 
@@ -146,16 +155,13 @@ func (t postgresTable) take(ctx context.Context, handle handler) (taken int, err
 	err = pgx.BeginFunc(ctx, t.pool, func(tx pgx.Tx) error {
 		rows, err := tx.Query(ctx, `DELETE FROM bare
 			WHERE seq = ANY (ARRAY(SELECT seq FROM bare ORDER BY seq LIMIT $1 FOR UPDATE SKIP LOCKED))
-			RETURNING id, payload`, bareBatch)
+			RETURNING id, payload, metadata`, bareBatch)
 		if err != nil {
 			return err
 		}
 		defer rows.Close()
 		for ; err == nil && rows.Next(); taken++ {
-			var msg message
-			if err = rows.Scan(&msg.id, &msg.payload); err == nil {
-				err = handle(msg)
-			}
+			err = handleRow(rows.Scan, handle)
 		}
 		return cmp.Or(err, rows.Err())
 	})

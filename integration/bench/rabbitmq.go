@@ -12,16 +12,20 @@ import (
 	"gocloud.dev/pubsub/rabbitpubsub"
 
 	"github.com/reprisebus/reprise/bus"
-	"github.com/reprisebus/reprise/transports/rabbitmq"
 )
+
+func (*broker) name() string { return "rabbitmq" }
+
+func (b *broker) yardstick() contender { return b.bare(bareSetting{workers: 1}) }
 
 // In every row, messages are persistent and confirmed, and go through a topic
 // exchange to a quorum queue.
 func (b *broker) rows() []row {
-	defaults := b.reprise(repriseSetting{})
+	defaults := reprise(b)
 	soon := []time.Duration{100 * time.Millisecond}
+	failOnce := consuming{failures: func(int) int { return 1 }}
 	const longest = 3 * time.Second
-	return []row{{
+	return append([]row{{
 		name: "rabbitmq/consume", title: "consume, empty handler",
 		messages: 80_000, work: consuming{}, metric: rate,
 		contenders: []contender{
@@ -34,9 +38,9 @@ func (b *broker) rows() []row {
 		targets: []target{{{rate, 1.8, peer}, {rate, 0.95, bare}}},
 	}, {
 		name: "rabbitmq/consume-5ms", title: "consume, 5 ms handler, 256 at once",
-		messages: 50_000, work: consuming{pause: 5 * time.Millisecond}, metric: rate,
+		messages: 50_000, work: consuming{pause: func(int) time.Duration { return 5 * time.Millisecond }}, metric: rate,
 		contenders: []contender{
-			b.reprise(repriseSetting{concurrency: 256}),
+			reprise(b, concurrency(256)),
 			b.watermill(watermillSetting{handlers: 256, prefetch: 8}),
 			b.gocloud(gocloudSetting{receivers: 256, prefetch: 10_000}),
 			b.bare(bareSetting{workers: 256}),
@@ -78,9 +82,9 @@ func (b *broker) rows() []row {
 		targets: []target{{{rate, 0.95, bare}}},
 	}, {
 		name: "rabbitmq/fail-once", title: "every message fails once, and is retried after 100 ms",
-		messages: 20_000, work: consuming{failures: func(int) int { return 1 }}, metric: rate,
+		messages: 20_000, work: failOnce, metric: rate,
 		contenders: []contender{
-			b.reprise(repriseSetting{retries: soon}),
+			reprise(b, retries(soon...)),
 			b.bare(bareSetting{workers: 1, retries: soon}),
 		},
 		targets: []target{{{rate, 0.9, bare}}},
@@ -97,11 +101,23 @@ func (b *broker) rows() []row {
 		messages: 20_000, work: consuming{failures: everyTenth}, metric: elapsed,
 		contenders: []contender{
 			defaults,
-			defaults.asControl("control: no failures", consuming{}),
+			defaults.asControl("no failures", consuming{}),
 			b.bare(bareSetting{workers: 1, retries: usualRetries}),
 		},
 		targets: []target{{{elapsed, 2, control}}},
-	}}
+	},
+		wideRow(b, "bindings", "Every message fails once, beside 2,500 other bindings", 6_000, failOnce,
+			reprise(b, retries(soon...), setting{apply: declareBystander}), reprise(b, retries(soon...)).asControl("without", nil)),
+	}, wideRows(b, 20_000)...)
+}
+
+// declareBystander makes about as many bindings as 500 groups have.
+func declareBystander(ctx context.Context, c *repriseClient) error {
+	bystander := bus.Group{Name: "bystander"}
+	for i := range 1250 {
+		bystander.Patterns = append(bystander.Patterns, fmt.Sprint("other.t", i))
+	}
+	return c.transport.Declare(ctx, bystander)
 }
 
 func everyTenth(number int) int {
@@ -109,30 +125,6 @@ func everyTenth(number int) int {
 		return always
 	}
 	return 0
-}
-
-func (b *broker) reprise(s repriseSetting) contender {
-	return b.contender(subject, "reprise", s, func(ctx context.Context, r *run, q *rabbitQueue) (client, error) {
-		r.atEnd(q.deleteReprise)
-		transport, err := rabbitmq.New(ctx, b.url, rabbitmq.Config{Namespace: q.exchange})
-		if err != nil {
-			return nil, err
-		}
-		return s.on(ctx, r, transport)
-	})
-}
-
-// deleteReprise deletes the rest of Reprise's layout, which AMQP cannot list.
-func (q *rabbitQueue) deleteReprise() error {
-	queues := []string{group + ".dead", "parked"}
-	exchanges := []string{"direct", "return", "scheduled", "parked", "delay.v1", "delay.v1.exit"}
-	for _, ttl := range tierTTLs(bus.MaxDelay) {
-		queues = append(queues, fmt.Sprint("delay.v1.", ttl.Milliseconds()))
-	}
-	for _, unit := range levelUnits {
-		exchanges = append(exchanges, fmt.Sprint("delay.v1.level.", unit.Milliseconds()))
-	}
-	return q.delete(queues, exchanges)
 }
 
 type watermillSetting struct {
@@ -156,8 +148,8 @@ func (s watermillSetting) String() string {
 func (b *broker) watermill(s watermillSetting) contender {
 	return b.contender(peer, "watermill", s, func(_ context.Context, r *run, q *rabbitQueue) (client, error) {
 		constant := wamqp.GenerateQueueNameConstant
-		config := wamqp.NewDurablePubSubConfig(b.url, constant(q.name))
-		config.Exchange.GenerateName, config.Exchange.Type = constant(q.exchange), amqp.ExchangeTopic
+		config := wamqp.NewDurablePubSubConfig(q.url, constant(group))
+		config.Exchange.GenerateName, config.Exchange.Type = constant(exchange), amqp.ExchangeTopic
 		config.Queue.Arguments = quorum()
 		config.QueueBind.GenerateRoutingKey = constant(topic)
 		config.Consume.Qos.PrefetchCount = s.prefetch
@@ -193,13 +185,13 @@ func (s gocloudSetting) String() string {
 func (b *broker) gocloud(s gocloudSetting) contender {
 	const routingKey = "key"
 	return b.contender(peer, "gocloud", s, func(ctx context.Context, r *run, q *rabbitQueue) (client, error) {
-		publishing, consuming, err := b.dialPair(r, amqp.Config{})
+		publishing, consuming, err := q.dialPair(amqp.Config{})
 		if err != nil {
 			return nil, err
 		}
 		return gocloudClient{
-			topic:        rabbitpubsub.OpenTopic(publishing, q.exchange, &rabbitpubsub.TopicOptions{KeyName: routingKey}),
-			subscription: rabbitpubsub.OpenSubscription(consuming, q.name, &rabbitpubsub.SubscriptionOptions{PrefetchCount: &s.prefetch}),
+			topic:        rabbitpubsub.OpenTopic(publishing, exchange, &rabbitpubsub.TopicOptions{KeyName: routingKey}),
+			subscription: rabbitpubsub.OpenSubscription(consuming, group, &rabbitpubsub.SubscriptionOptions{PrefetchCount: &s.prefetch}),
 			receivers:    s.receivers,
 			prepare:      func(msg *pubsub.Message) { msg.Metadata[routingKey], msg.BeforeSend = topic, persist },
 		}.in(ctx, r), q.declare()

@@ -41,22 +41,22 @@ func (s bareSetting) String() string {
 // reconnect, read returns or allow for a slow message.
 type bareClient struct {
 	bareSetting
-	queue   *rabbitQueue
-	cascade *cascade
-	out, in *amqp.Channel
+	cascade  *cascade
+	metadata map[string]string // A bare handler reads the headers where they are.
+	out, in  *amqp.Channel
 }
 
 func (b *broker) bare(s bareSetting) contender {
-	return b.contender(bare, "bare", s, func(_ context.Context, r *run, q *rabbitQueue) (client, error) {
+	return b.contender(bare, "bare", s, func(_ context.Context, _ *run, q *rabbitQueue) (client, error) {
 		var config amqp.Config
 		if !s.writeThrough {
 			config.Dial = dialJoining
 		}
-		publishing, consuming, err := b.dialPair(r, config)
+		publishing, consuming, err := q.dialPair(config)
 		if err != nil {
 			return nil, err
 		}
-		c := &bareClient{bareSetting: s, queue: q}
+		c := &bareClient{bareSetting: s, metadata: q.run.metadata}
 		if c.out, err = publishing.Channel(); err != nil {
 			return nil, err
 		}
@@ -66,7 +66,7 @@ func (b *broker) bare(s bareSetting) contender {
 		if err := errors.Join(c.out.Confirm(false), c.in.Qos(barePrefetch, 0, false), q.declare()); err != nil {
 			return nil, err
 		}
-		c.cascade, err = newCascade(r, q)
+		c.cascade, err = newCascade(q)
 		return c, err
 	})
 }
@@ -83,11 +83,21 @@ func (b *broker) bareWithHeader(s bareSetting) contender {
 func (c *bareClient) publish(ctx context.Context, msgs []message) (err error) {
 	confirms := make([]*amqp.DeferredConfirmation, len(msgs))
 	for i, msg := range msgs {
-		if confirms[i], err = c.send(c.queue.exchange, topic, msg, nil); err != nil {
+		if confirms[i], err = c.send(exchange, topic, msg, table(msg.metadata)); err != nil {
 			return err
 		}
 	}
 	return confirmed(ctx, confirms...)
+}
+
+func table(metadata map[string]string) (headers amqp.Table) {
+	if len(metadata) > 0 {
+		headers = make(amqp.Table, len(metadata))
+	}
+	for key, value := range metadata {
+		headers[key] = value
+	}
+	return headers
 }
 
 func (c *bareClient) publishAfter(ctx context.Context, delay time.Duration, msg message) error {
@@ -134,7 +144,7 @@ func confirmed(ctx context.Context, confirms ...*amqp.DeferredConfirmation) erro
 }
 
 func (c *bareClient) consume(ctx context.Context, handle handler) (func() error, error) {
-	deliveries, err := c.in.Consume(c.queue.name, group, false, false, false, false, nil)
+	deliveries, err := c.in.Consume(group, group, false, false, false, false, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +153,7 @@ func (c *bareClient) consume(ctx context.Context, handle handler) (func() error,
 	for range c.workers {
 		workers.Go(func() error {
 			for d := range deliveries {
-				msg, tag := message{c.idOf(&d), d.Body}, d.DeliveryTag
+				msg, tag := message{id: c.idOf(&d), payload: d.Body, metadata: c.metadata}, d.DeliveryTag
 				if handle(msg) == nil {
 					acks.finish(tag)
 					continue

@@ -31,22 +31,18 @@ func tierTTLs(longest time.Duration) (ttls []time.Duration) {
 type cascade struct {
 	*rabbitQueue
 
-	mu               sync.Mutex
-	tiers, exchanges []string // those declared, unqualified
+	mu    sync.Mutex
+	tiers []string // those declared
 }
 
-func newCascade(r *run, q *rabbitQueue) (*cascade, error) {
+func newCascade(q *rabbitQueue) (*cascade, error) {
 	c := &cascade{rabbitQueue: q}
-	r.atEnd(func() error { return q.delete(c.tiers, c.exchanges) })
 	return c, c.declareLevels()
 }
 
 // declareLevels works up from the exit, which comes after the lowest level.
 func (c *cascade) declareLevels() error {
 	exit := len(levelUnits)
-	for level := range exit + 1 {
-		c.exchanges = append(c.exchanges, levelName(level))
-	}
 	if err := c.declareExchange(c.level(exit), amqp.ExchangeFanout); err != nil {
 		return err
 	}
@@ -58,7 +54,7 @@ func (c *cascade) declareLevels() error {
 			return err
 		}
 	}
-	return c.admin.QueueBind(c.name, "", c.level(exit), false, nil)
+	return c.admin.QueueBind(group, "", c.level(exit), false, nil)
 }
 
 // route says where to publish a message with a delay under 10 s. Like Reprise,
@@ -95,15 +91,13 @@ func (c *cascade) ensureTier(level, digit int) error {
 	args["x-dead-letter-exchange"] = c.level(level + 1)
 	args["x-dead-letter-strategy"] = "at-least-once"
 	args["x-overflow"] = "reject-publish" // Without it the broker silently falls back to at most once.
-	if err := c.declareQueue(c.qualify(name), args, c.level(level), digitPattern(level, digit)); err != nil {
+	if err := c.declareQueue(name, args, c.level(level), digitPattern(level, digit)); err != nil {
 		return fmt.Errorf("declare %s: %w", name, err)
 	}
 	return nil
 }
 
-func (c *cascade) level(level int) string { return c.qualify(levelName(level)) }
-
-func levelName(level int) string { return "level." + strconv.Itoa(level) }
+func (c *cascade) level(level int) string { return "level." + strconv.Itoa(level) }
 
 // digitPattern matches the keys that have a digit at a level.
 func digitPattern(level, digit int) string {

@@ -4,66 +4,114 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
-
-	wmessage "github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/middleware"
 	"github.com/reprisebus/reprise/router"
+	_ "github.com/reprisebus/reprise/transports/all" // registers every scheme
 )
 
 // usualRetries is the schedule of every row that names no other.
 var usualRetries = []time.Duration{time.Second, 2 * time.Second, 4 * time.Second}
 
-var onlyGroup = bus.Group{Name: group, Patterns: []string{topic}}
+var onlyGroup = bus.Group{Name: group, Patterns: []string{"order.*"}}
 
-// repriseSetting holds the only two things that a row may change.
-type repriseSetting struct {
-	concurrency int             // zero leaves the default
-	retries     []time.Duration // nil means usualRetries
+// A setting changes how a run uses Reprise.
+type setting struct {
+	name  string // empty if the row's title says it
+	apply func(context.Context, *repriseClient) error
 }
 
-func (s repriseSetting) String() string {
-	if s.concurrency == 0 {
-		return "defaults"
+func set(name string, apply func(*repriseClient)) setting {
+	return setting{name, func(_ context.Context, c *repriseClient) error {
+		apply(c)
+		return nil
+	}}
+}
+
+func concurrency(n int) setting {
+	return set(fmt.Sprint("concurrency ", n), func(c *repriseClient) { c.options = append(c.options, router.Concurrency(n)) })
+}
+
+func retries(delays ...time.Duration) setting {
+	return set("", func(c *repriseClient) { c.retries = delays })
+}
+
+// reprise returns the subject of a row: at its defaults, apart from the settings.
+func reprise(b backend, settings ...setting) contender {
+	var names []string
+	for _, s := range settings {
+		if s.name != "" {
+			names = append(names, s.name)
+		}
 	}
-	return fmt.Sprintf("concurrency %d", s.concurrency)
+	return contender{
+		role: subject, name: "reprise", setting: cmp.Or(strings.Join(names, ", "), "defaults"),
+		open: func(ctx context.Context, r *run) (client, queue, error) {
+			url, q, err := b.site(ctx, r)
+			if err != nil {
+				return nil, nil, err
+			}
+			c, err := openReprise(ctx, r, url, settings...)
+			return c, q, err
+		},
+	}
 }
 
-// repriseClient drives Reprise on any transport.
+// repriseClient drives Reprise on any transport. Settings replace its parts.
 type repriseClient struct {
-	repriseSetting
+	run       *run
+	url       string
 	transport bus.Transport
+	publisher bus.Publisher
+	groups    []bus.Group // the first is declared before anything is published
+
+	retries []time.Duration
+	outer   []bus.Middleware // outside Retry
+	options []router.RouteOption
+
+	send  func(ctx context.Context, topic string, msgs []message) error
+	route func(r *router.Router, g bus.Group, handle handler)
 }
 
-// on declares the group on a transport, which the run then closes.
-func (s repriseSetting) on(ctx context.Context, r *run, transport bus.Transport) (client, error) {
+func openReprise(ctx context.Context, r *run, url string, settings ...setting) (*repriseClient, error) {
+	transport, err := bus.Open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
 	r.atEnd(func() error { return transport.Close(context.WithoutCancel(ctx)) })
-	if s.retries == nil {
-		s.retries = usualRetries
+	c := &repriseClient{run: r, url: url, transport: transport, publisher: transport, groups: []bus.Group{onlyGroup}, retries: usualRetries}
+	c.send = func(ctx context.Context, topic string, msgs []message) error {
+		return c.publisher.Publish(ctx, topic, toWatermill(msgs)...)
 	}
-	return repriseClient{s, transport}, transport.Declare(ctx, onlyGroup)
-}
-
-func (c repriseClient) publish(ctx context.Context, msgs []message) error {
-	return c.transport.Publish(ctx, topic, toWatermill(msgs)...)
-}
-
-func (c repriseClient) publishAfter(ctx context.Context, delay time.Duration, msg message) error {
-	return c.transport.PublishAfter(ctx, delay, topic, wmessage.NewMessage(msg.id, msg.payload))
-}
-
-func (c repriseClient) consume(ctx context.Context, handle handler) (func() error, error) {
-	var opts []router.RouteOption
-	if c.concurrency != 0 {
-		opts = append(opts, router.Concurrency(c.concurrency))
+	c.route = func(r *router.Router, g bus.Group, handle handler) {
+		r.Handle(g.Name, g.Patterns[0], func(_ context.Context, msg *bus.Message) error { return handle(fromWatermill(msg)) }, c.options...)
 	}
+	for _, s := range settings {
+		if err := s.apply(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	return c, c.transport.Declare(ctx, c.groups[0])
+}
+
+func (c *repriseClient) publish(ctx context.Context, msgs []message) error {
+	return c.send(ctx, topic, msgs)
+}
+
+func (c *repriseClient) publishAfter(ctx context.Context, delay time.Duration, msg message) error {
+	return c.publisher.PublishAfter(ctx, delay, topic, toWatermill([]message{msg})...)
+}
+
+func (c *repriseClient) consume(ctx context.Context, handle handler) (func() error, error) {
 	r := router.New(c.transport)
+	r.Use(c.outer...)
 	r.Use(middleware.Retry(middleware.Delays(c.retries...)))
-	r.Handle(group, topic, func(_ context.Context, msg *bus.Message) error {
-		return handle(message{msg.UUID, msg.Payload})
-	}, opts...)
+	for _, g := range c.groups {
+		c.route(r, g, handle)
+	}
 	return startRouter(ctx, r.Run, r.Running())
 }
 

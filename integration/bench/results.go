@@ -1,10 +1,8 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 )
 
@@ -35,17 +33,6 @@ func (r *report) failures() error {
 	return errors.Join(errs...)
 }
 
-func (r *report) save(file string) error {
-	if file == "" {
-		return nil
-	}
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(file, append(text, '\n'), 0o644)
-}
-
 // A rowResult is how a row came out. Its ratios are Reprise's median over the other's.
 type rowResult struct {
 	Name      string      `json:"name"`
@@ -62,7 +49,7 @@ type rowResult struct {
 
 // A standing is how one contender did in a row.
 type standing struct {
-	role    role
+	Role    role     `json:"role"`
 	Name    string   `json:"name"`
 	Setting string   `json:"setting"`
 	Result  spread   `json:"result,omitzero"` // of the row's metric
@@ -73,7 +60,7 @@ type standing struct {
 func newRowResult(r row) *rowResult {
 	result := &rowResult{Name: r.name, Title: r.title, Messages: r.messages, Metric: r.metric.name, row: r}
 	for _, c := range r.contenders {
-		result.Standings = append(result.Standings, &standing{role: c.role, Name: c.name, Setting: c.setting})
+		result.Standings = append(result.Standings, &standing{Role: c.role, Name: c.name, Setting: c.setting})
 	}
 	return result
 }
@@ -114,7 +101,7 @@ func (r *rowResult) ratio(m metric, against role) float64 {
 // one that failed might have been the best.
 func (r *rowResult) best(m metric, among role) (best float64) {
 	for _, s := range r.Standings {
-		if s.role != among {
+		if s.Role != among {
 			continue
 		}
 		if len(s.Samples) == 0 {
@@ -125,4 +112,15 @@ func (r *rowResult) best(m metric, among role) (best float64) {
 		}
 	}
 	return best
+}
+
+// leader returns the contender whose median is the best in a role, if that is known.
+func (r *rowResult) leader(among role) *standing {
+	best := r.best(r.row.metric, among)
+	for _, s := range r.Standings {
+		if best != 0 && s.Role == among && s.Result.Median == best {
+			return s
+		}
+	}
+	return nil
 }

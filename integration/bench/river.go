@@ -62,7 +62,7 @@ func (c riverClient[Tx]) publish(ctx context.Context, msgs []message) (err error
 func (c riverClient[Tx]) consume(ctx context.Context, handle handler) (func() error, error) {
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverJob]) error {
-		return handle(message{job.Args.ID, []byte(job.Args.Payload)})
+		return handle(message{id: job.Args.ID, payload: []byte(job.Args.Payload)})
 	}))
 	consumer, err := river.NewClient(c.driver, &river.Config{
 		Logger:            slog.New(slog.DiscardHandler),

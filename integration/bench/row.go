@@ -4,25 +4,37 @@ import "context"
 
 // A backend is a place for messages to wait, with the rows that are measured on it.
 type backend interface {
+	// name starts the names of its rows.
+	name() string
 	// rows is called first, so that a backend with no chosen row never starts.
 	rows() []row
 	// start readies the server, and describes it for the report.
 	start(ctx context.Context) (description string, err error)
 	stop()
+	// site makes an empty place for Reprise, which lasts as long as the run.
+	site(ctx context.Context, r *run) (url string, q queue, err error)
+	// yardstick is whom the wide rows compare with: the bare client, or else the best peer.
+	yardstick() contender
 }
 
 // A row is one comparison.
 type row struct {
 	name, title string
 	messages    int // at scale 1
-	payload     int // in bytes; zero means defaultPayload
-	work        workload
-	metric      metric   // what the contenders are ranked by
-	details     []metric // shown beside it
-	slow        bool     // runs only with -slow
-	rounds      int      // replaces -rounds, if set
-	contenders  []contender
-	targets     []target
+	shape
+	work       workload
+	metric     metric   // what the contenders are ranked by
+	details    []metric // shown beside it
+	slow       bool     // runs only with -slow
+	rounds     int      // the most that it is played, if set
+	contenders []contender
+	targets    []target
+}
+
+// with returns the row as change leaves it.
+func (r row) with(change func(*row)) row {
+	change(&r)
+	return r
 }
 
 // A role is the part that a contender plays in a row's ratios.
@@ -42,6 +54,7 @@ type contender struct {
 	role          role
 	name, setting string
 	work          workload // replaces the row's, if set
+	scale         float64  // multiplies the row's messages, if set
 
 	// open connects to a fresh, empty queue. It leaves the undoing to r.atEnd.
 	open func(ctx context.Context, r *run) (client, queue, error)
@@ -49,8 +62,14 @@ type contender struct {
 
 // asControl returns the contender as the control of a row, doing other work.
 func (c contender) asControl(setting string, work workload) contender {
-	c.role, c.setting, c.work = control, setting, work
+	c.role, c.name, c.setting, c.work = control, "control", setting, work
 	return c
+}
+
+// tenth returns the contender as a control with a tenth of the messages.
+func (c contender) tenth() contender {
+	c.scale = 0.1
+	return c.asControl("a tenth", nil)
 }
 
 // asAside returns the contender as one that the row's targets do not name.
@@ -59,7 +78,7 @@ func (c contender) asAside() contender {
 	return c
 }
 
-// Every contender publishes to one topic, which one group takes.
+// Unless a row says otherwise, there is one topic, which one group takes.
 const (
 	topic = "order.placed"
 	group = "work"

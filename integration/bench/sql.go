@@ -4,12 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-
-	"github.com/reprisebus/reprise/bus"
+	"time"
 )
 
 // An engine is a SQL backend. Whatever it has made goes when it stops.
 type engine interface {
+	backend
 	// create makes a database: empty, or else a copy of a template that nobody has open.
 	create(ctx context.Context, template string) (*database, error)
 }
@@ -44,12 +44,18 @@ func (q sqlQueue) held(ctx context.Context) (n int, err error) {
 	return n, err
 }
 
-func (q sqlQueue) settle(ctx context.Context, _ func() error) error { return awaitAcks(ctx, q.held) }
+func (q sqlQueue) settle(ctx context.Context, _ func() error) error { return awaitAcks(ctx, q.some) }
+
+// some is 1 if any is held. Counting them all would take time from the contender.
+func (q sqlQueue) some(ctx context.Context) (n int, err error) {
+	err = q.db.QueryRowContext(ctx, "SELECT count(*) FROM (SELECT 1 FROM "+q.pending+" LIMIT 1) AS one").Scan(&n)
+	return n, err
+}
 
 // A sqlOpener connects a client to a database, and makes its tables.
 type sqlOpener func(ctx context.Context, r *run, d *database) (client, error)
 
-// onSQL has the contender open an empty database for each run.
+// onSQL has a rival open an empty database for each run.
 func (c contender) onSQL(e engine, pending string, open sqlOpener) contender {
 	c.open = func(ctx context.Context, r *run) (client, queue, error) {
 		d, err := openDatabase(ctx, r, e, "")
@@ -57,10 +63,7 @@ func (c contender) onSQL(e engine, pending string, open sqlOpener) contender {
 			return nil, nil, err
 		}
 		opened, err := open(ctx, r, d)
-		if c.role != subject {
-			opened = analyzing{opened, d.db}
-		}
-		return opened, sqlQueue{d, pending}, err
+		return analyzing{opened, d.db}, sqlQueue{d, pending}, err
 	}
 	return c
 }
@@ -79,14 +82,11 @@ func (c analyzing) consume(ctx context.Context, handle handler) (func() error, e
 	return c.client.consume(ctx, handle)
 }
 
-func repriseOnSQL(e engine) contender {
-	return contender{role: subject, name: "reprise", setting: repriseSetting{}.String()}.onSQL(e, "reprise_messages", openReprise)
-}
-
-func openReprise(ctx context.Context, r *run, d *database) (client, error) {
-	transport, err := bus.Open(ctx, d.url)
+// sqlSite implements [backend.site]. Dead letters and distant retries are not pending.
+func sqlSite(ctx context.Context, r *run, e engine) (string, queue, error) {
+	d, err := openDatabase(ctx, r, e, "")
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	return repriseSetting{}.on(ctx, r, transport)
+	return d.url, sqlQueue{d, fmt.Sprint("reprise_messages WHERE due < ", time.Now().Add(30*time.Minute).UnixMicro())}, nil
 }

@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"runtime"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -27,13 +27,40 @@ type bareTable interface {
 	take(ctx context.Context, handle handler) (taken int, err error)
 }
 
+// packed returns metadata as JSON, or nil if there is none.
+func packed(metadata map[string]string) (text []byte) {
+	if len(metadata) > 0 {
+		text, _ = json.Marshal(metadata) // Strings always encode.
+	}
+	return text
+}
+
+// handleRow handles a row of ID, payload and packed metadata.
+func handleRow(scan func(...any) error, handle handler) error { //nolint:forbidigo // The libraries fix the signature.
+	var msg message
+	var metadata []byte
+	err := scan(&msg.id, &msg.payload, &metadata)
+	if err == nil && metadata != nil {
+		err = json.Unmarshal(metadata, &msg.metadata)
+	}
+	if err != nil {
+		return err
+	}
+	return handle(msg)
+}
+
 // A bareSQLClient forms the next commit while the last is in flight.
 type bareSQLClient struct {
 	bareTable
 	writing sync.Mutex
+	stored  chan struct{} // wakes the consumer, which is in the same process
 
 	mu   sync.Mutex
 	next *sharedCommit
+}
+
+func newBareSQLClient(table bareTable) client {
+	return &bareSQLClient{bareTable: table, stored: make(chan struct{}, 1)}
 }
 
 type sharedCommit struct {
@@ -53,6 +80,10 @@ func (c *bareSQLClient) publish(ctx context.Context, msgs []message) error {
 		c.mu.Unlock()
 		commit.err = c.insert(ctx, commit.msgs)
 		close(commit.done)
+		select {
+		case c.stored <- struct{}{}:
+		default:
+		}
 		c.writing.Unlock()
 	}
 	<-commit.done
@@ -79,7 +110,10 @@ func (c *bareSQLClient) consume(ctx context.Context, handle handler) (func() err
 				return err
 			}
 			if taken == 0 {
-				time.Sleep(time.Millisecond)
+				select {
+				case <-c.stored:
+				case <-running.Done():
+				}
 			}
 		}
 		return nil

@@ -30,8 +30,8 @@ func (c *crowd) row(name, title string) row {
 		name: name, title: title, slow: true,
 		messages: crowdedMessages, work: consuming{prefilled: true}, metric: rate,
 		contenders: []contender{
-			{role: subject, name: "reprise", setting: repriseSetting{}.String(), open: c.open},
-			repriseOnSQL(c.engine).asControl("control: no other messages", consuming{}),
+			{role: subject, name: "reprise", setting: "defaults", open: c.open},
+			reprise(c.engine).asControl("no other messages", consuming{}),
 		},
 		targets: []target{{{rate, 0.8, control}}},
 	}
@@ -57,7 +57,7 @@ func (c *crowd) open(ctx context.Context, r *run) (client, queue, error) {
 	}
 	r.progress.Add(1)
 	timed := sqlQueue{d, fmt.Sprint("reprise_messages WHERE seq <= ", r.messages)} // They were the first rows.
-	opened, err := openReprise(ctx, r, d)
+	opened, err := openReprise(ctx, r, d.url)
 	return inCrowd{opened}, timed, err
 }
 
@@ -67,25 +67,22 @@ func (c *crowd) fill(ctx context.Context, r *run) (err error) {
 		return err
 	}
 	defer d.db.Close()
-	transport, err := bus.Open(ctx, d.url)
+	filler, err := openReprise(ctx, r, d.url)
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, transport.Close(context.WithoutCancel(ctx))) }()
-	if err := transport.Declare(ctx, onlyGroup); err != nil {
-		return err
-	}
-	r.client = repriseClient{transport: transport}
-	if err := filling.send(ctx, r); err != nil {
+	defer func() { err = cmp.Or(err, filler.transport.Close(context.WithoutCancel(ctx))) }()
+	r.client = filler
+	if err := r.fill(ctx); err != nil {
 		return err
 	}
 	c.template = d.name
-	return c.gather(ctx, r, transport)
+	return c.gather(ctx, r, filler.transport)
 }
 
 // gather publishes the bystanders.
 func (c *crowd) gather(ctx context.Context, r *run, to bus.Publisher) (err error) {
-	batch := toWatermill(slices.Repeat([]message{{bystanderID, r.payload}}, 5000))
+	batch := toWatermill(slices.Repeat([]message{{id: bystanderID, payload: r.payload}}, 5000))
 	for left := crowdFactor * r.messages; left > 0 && err == nil; left -= len(batch) {
 		if batch = batch[:min(left, len(batch))]; c.delay == 0 {
 			err = to.Publish(ctx, topic, batch...)

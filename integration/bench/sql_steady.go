@@ -21,7 +21,7 @@ func steadyRow(name string, e engine, length time.Duration) row {
 		name: name, title: "size on disk under a steady 5,000 a second, in one round", slow: true, rounds: 1,
 		messages: int(length/steadyInterval) * steadyBatch, work: churning{},
 		metric: growth, details: []metric{firstPeak, secondPeak, rate},
-		contenders: []contender{repriseOnSQL(e)},
+		contenders: []contender{reprise(e)},
 		targets:    []target{{{growth, 1.25, nobody}}},
 	}
 }

@@ -8,35 +8,44 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/riverqueue/river/riverdriver/riversqlite"
-
-	_ "github.com/reprisebus/reprise/transports/sqlite" // registers sqlite:// and the driver
 )
 
 // sqliteFiles is the SQLite backend. Its files are under TMPDIR, which has to be
 // on a real disk for a sync to cost what it should.
 type sqliteFiles struct{ dir string }
 
+func (*sqliteFiles) name() string { return "sqlite" }
+
+func (f *sqliteFiles) yardstick() contender {
+	return f.bare("shared commits; takes 1,000 in a transaction")
+}
+
+func (f *sqliteFiles) site(ctx context.Context, r *run) (string, queue, error) {
+	return sqlSite(ctx, r, f)
+}
+
 // In every row, the file is in WAL mode and every commit is synced. watermill-sql
 // has no adapter for SQLite.
 func (f *sqliteFiles) rows() []row {
-	return []row{{
+	return slices.Concat([]row{{
 		name: "sqlite/consume", title: "consume, empty handler",
 		messages: 50_000, work: consuming{}, metric: rate,
-		contenders: []contender{repriseOnSQL(f), f.river(riverWorking), f.bare(bareTaking)},
+		contenders: []contender{reprise(f), f.river(riverWorking), f.bare(bareTaking)},
 		targets:    []target{{{rate, 10, peer}}},
 	}, {
 		name: "sqlite/publish-64", title: "64 goroutines publish singly",
 		messages: 20_000, work: publishing{goroutines: 64, batch: 1}, metric: rate,
-		contenders: []contender{repriseOnSQL(f), f.river("Insert, on one connection"), f.bare(bareSharing)},
+		contenders: []contender{reprise(f), f.river("Insert, on one connection"), f.bare(bareSharing)},
 		targets:    []target{{{rate, 8, peer}}},
 	},
 		waitingRow("sqlite/waiting", f),
 		scheduledRow("sqlite/scheduled", f),
 		steadyRow("sqlite/steady", f, time.Minute),
-	}
+	}, wideRows(f, 30_000), boxRows(f))
 }
 
 func (f *sqliteFiles) start(context.Context) (description string, err error) {
@@ -124,8 +133,8 @@ func (f *sqliteFiles) river(setting string) contender {
 
 func (f *sqliteFiles) bare(setting string) contender {
 	return f.rival(contender{role: bare, name: "bare", setting: setting}, "bare", func(ctx context.Context, db *sql.DB) (client, error) {
-		_, err := db.ExecContext(ctx, `CREATE TABLE bare (seq INTEGER PRIMARY KEY, id TEXT NOT NULL, payload BLOB NOT NULL)`)
-		return &bareSQLClient{bareTable: sqliteTable{db}}, err
+		_, err := db.ExecContext(ctx, `CREATE TABLE bare (seq INTEGER PRIMARY KEY, id TEXT NOT NULL, payload BLOB NOT NULL, metadata BLOB)`)
+		return newBareSQLClient(sqliteTable{db}), err
 	})
 }
 
@@ -135,9 +144,9 @@ type sqliteTable struct{ db *sql.DB }
 
 func (t sqliteTable) insert(ctx context.Context, msgs []message) error {
 	return t.transact(ctx, func(tx *sql.Tx) error {
-		insert, err := tx.Prepare(`INSERT INTO bare (id, payload) VALUES (?, ?)`)
+		insert, err := tx.Prepare(`INSERT INTO bare (id, payload, metadata) VALUES (?, ?, ?)`)
 		for i := 0; err == nil && i < len(msgs); i++ {
-			_, err = insert.Exec(msgs[i].id, msgs[i].payload)
+			_, err = insert.Exec(msgs[i].id, msgs[i].payload, packed(msgs[i].metadata))
 		}
 		return err
 	})
@@ -145,22 +154,17 @@ func (t sqliteTable) insert(ctx context.Context, msgs []message) error {
 
 func (t sqliteTable) take(ctx context.Context, handle handler) (taken int, err error) {
 	err = t.transact(ctx, func(tx *sql.Tx) error {
-		rows, err := tx.Query(`SELECT seq, id, payload FROM bare ORDER BY seq LIMIT ?`, bareBatch)
+		rows, err := tx.Query(`SELECT id, payload, metadata FROM bare ORDER BY seq LIMIT ?`, bareBatch)
 		if err != nil {
 			return err
 		}
 		defer rows.Close()
-		var last int64
 		for ; rows.Next(); taken++ {
-			var msg message
-			if err := rows.Scan(&last, &msg.id, &msg.payload); err != nil {
-				return err
-			}
-			if err := handle(msg); err != nil {
+			if err := handleRow(rows.Scan, handle); err != nil {
 				return err
 			}
 		}
-		_, err = tx.Exec(`DELETE FROM bare WHERE seq <= ?`, last)
+		_, err = tx.Exec(`DELETE FROM bare WHERE seq < (SELECT min(seq) FROM bare) + ?`, taken)
 		return errors.Join(rows.Err(), err)
 	})
 	return taken, err

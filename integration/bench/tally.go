@@ -1,42 +1,14 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// A message is what every contender carries.
-type message struct {
-	id      string
-	payload []byte
-}
-
-// An ID is as long as a UUID and ends in the message's number. It costs far less
-// to make, so it hides no difference between the contenders.
-const (
-	idPrefix = "01900000-0000-7000-8000-"
-	idBase   = 100_000_000_000 // gives every number twelve digits
-)
-
-func (r *run) message(number int) message {
-	id := append(make([]byte, 0, 36), idPrefix...)
-	return message{string(strconv.AppendInt(id, idBase+int64(number), 10)), r.payload}
-}
-
-// number returns the number of a message, or false if it is not as it was published.
-func (r *run) number(msg message) (int, bool) {
-	n, err := strconv.Atoi(strings.TrimPrefix(msg.id, idPrefix))
-	n -= idBase
-	return n, err == nil && n >= 0 && n < r.messages && bytes.Equal(msg.payload, r.payload)
-}
 
 // A script says what the handler does with the message of each number.
 type script struct {
@@ -57,7 +29,7 @@ type tally struct {
 	script
 	stop func() error // stops the consumer; later calls do nothing more
 
-	attempts []atomic.Int32 // by number
+	attempts []atomic.Int32 // by number and copy
 	missing  atomic.Int64
 	complete chan struct{}
 	fault    atomic.Pointer[error] // the first
@@ -65,8 +37,8 @@ type tally struct {
 
 // subscribe starts the contender's consumer.
 func (r *run) subscribe(ctx context.Context, s script) (*tally, error) {
-	t := &tally{run: r, script: s, attempts: make([]atomic.Int32, r.messages), complete: make(chan struct{})}
-	t.missing.Store(int64(r.messages))
+	t := &tally{run: r, script: s, attempts: make([]atomic.Int32, r.messages*r.copies), complete: make(chan struct{})}
+	t.missing.Store(int64(len(t.attempts)))
 	stop, err := r.client.consume(ctx, t.handle)
 	if err != nil {
 		return nil, fmt.Errorf("consume: %w", err)
@@ -86,12 +58,9 @@ func (t *tally) handle(msg message) error {
 	if t.work != nil {
 		t.work(number)
 	}
-	attempt, failures := int(t.attempts[number].Add(1)), 0
+	attempt, failures := int(t.attempts[number*t.copies+msg.copy].Add(1)), 0
 	if t.failures != nil {
 		failures = t.failures(number)
-	}
-	if failures == always {
-		t.endless.Store(true)
 	}
 	switch {
 	case attempt-1 > failures:
@@ -122,7 +91,7 @@ func (t *tally) settled(ctx context.Context) error {
 	case <-t.complete:
 		return t.queue.settle(ctx, t.stop)
 	case <-ctx.Done():
-		return fmt.Errorf("%d of %d messages never arrived: %w", t.missing.Load(), t.messages, context.Cause(ctx))
+		return fmt.Errorf("%d of %d messages never arrived: %w", t.missing.Load(), len(t.attempts), context.Cause(ctx))
 	}
 }
 

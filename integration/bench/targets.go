@@ -22,6 +22,12 @@ var (
 	allocated  = metric{name: "B/msg", of: func(s sample) float64 { return s.Bytes }}
 	lateMedian = metric{name: "median ms late", of: func(s sample) float64 { return s.LateMedian }}
 	lateP99    = metric{name: "p99 ms late", of: func(s sample) float64 { return s.LateP99 }}
+	latency    = metric{name: "median µs", of: func(s sample) float64 { return 1000 * s.LateMedian }}
+	latencyP99 = metric{name: "p99 µs", of: func(s sample) float64 { return 1000 * s.LateP99 }}
+	peakHeap   = metric{name: "peak MiB", of: func(s sample) float64 { return s.PeakHeap }}
+	firstStart = metric{name: "first start ms", of: func(s sample) float64 { return s.FirstStart }}
+	restart    = metric{name: "restart ms", of: func(s sample) float64 { return s.Restart }}
+	idleCPU    = metric{name: "idle CPU %", of: func(s sample) float64 { return s.IdleCPU }}
 	firstPeak  = metric{name: "peak MiB, 1st half", of: func(s sample) float64 { return s.FirstPeak }}
 	secondPeak = metric{name: "peak MiB, 2nd half", of: func(s sample) float64 { return s.SecondPeak }}
 	growth     = metric{name: "growth", of: func(s sample) float64 { return s.SecondPeak / s.FirstPeak }}

@@ -26,7 +26,7 @@ func (c watermillClient) consume(ctx context.Context, handle handler) (func() er
 	}
 	for i := range c.handlers {
 		r.AddConsumerHandler(strconv.Itoa(i), topic, c.subscriber, func(msg *wmessage.Message) error {
-			return handle(message{msg.UUID, msg.Payload})
+			return handle(fromWatermill(msg))
 		})
 	}
 	return startRouter(ctx, r.Run, r.Running())
@@ -37,6 +37,13 @@ func toWatermill(msgs []message) []*wmessage.Message {
 	converted := make([]*wmessage.Message, len(msgs))
 	for i, msg := range msgs {
 		converted[i] = wmessage.NewMessage(msg.id, msg.payload)
+		if msg.metadata != nil {
+			converted[i].Metadata = msg.metadata
+		}
 	}
 	return converted
+}
+
+func fromWatermill(msg *wmessage.Message) message {
+	return message{id: msg.UUID, payload: msg.Payload, metadata: msg.Metadata}
 }

@@ -69,8 +69,12 @@ func (f flowing) do(ctx context.Context, r *run) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	return r.timed(func() error {
-		if err := f.send(ctx, r); err != nil {
+	return f.into(ctx, t)
+}
+
+func (f flowing) into(ctx context.Context, t *tally) (sample, error) {
+	return t.timed(func() error {
+		if err := f.send(ctx, t.run); err != nil {
 			return err
 		}
 		return t.settled(ctx)
@@ -79,17 +83,19 @@ func (f flowing) do(ctx context.Context, r *run) (sample, error) {
 
 // consuming times the handling of a backlog.
 type consuming struct {
-	pause     time.Duration // how long the handler takes
+	pause     func(number int) time.Duration // how long the handler takes; may be nil
 	failures  func(number int) int
 	prefilled bool // the queue is opened with the backlog in it
 }
 
-// filling makes a backlog.
-var filling = publishing{goroutines: 2, batch: 500}
+// fill makes a backlog.
+func (r *run) fill(ctx context.Context) error {
+	return publishing{goroutines: 2, batch: min(500, 16<<20/len(r.payload))}.send(ctx, r)
+}
 
 func (c consuming) do(ctx context.Context, r *run) (sample, error) {
 	if !c.prefilled {
-		if err := filling.send(ctx, r); err != nil {
+		if err := r.fill(ctx); err != nil {
 			return sample{}, err
 		}
 	}
@@ -99,9 +105,10 @@ func (c consuming) do(ctx context.Context, r *run) (sample, error) {
 	held, release := context.WithCancel(ctx)
 	defer release()
 	released := held.Done()
-	t, err := r.subscribe(ctx, script{failures: c.failures, work: func(int) {
-		<-released
-		time.Sleep(c.pause)
+	t, err := r.subscribe(ctx, script{failures: c.failures, work: func(number int) {
+		if <-released; c.pause != nil {
+			time.Sleep(c.pause(number))
+		}
 	}})
 	if err != nil {
 		return sample{}, err

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/backlog"
 	"github.com/reprisebus/reprise/integration/rig"
 )
 
@@ -62,4 +63,9 @@ func TestAnOrderedGroupNeverSkipsAhead(t *testing.T) {
 			return w
 		}),
 	})
+}
+
+// A server drops a connection that asks for more than it can buffer.
+func TestLargePayloadsDoNotFillAnOrderedGroupsWindowInMemory(t *testing.T) {
+	backlog.RunLarge(t, open(t, sharedSite(t).url))
 }

@@ -2,7 +2,6 @@ package rabbitmq_test
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,13 +10,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/backlog"
 	"github.com/reprisebus/reprise/router"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 )
 
-// This test is not parallel, because it measures the process's heap.
+// These tests are not parallel, because they measure the process's heap.
 func TestABacklogLeavesTheConsumersMemoryFlat(t *testing.T) {
 	consumeBacklog(t, 20_000, 4<<10)
+}
+
+func TestLargePayloadsDoNotFillAnOrderedGroupsWindowInMemory(t *testing.T) {
+	backlog.RunLarge(t, newSite(t, sharedNode(t, versions(t)[0])).open(rabbitmq.Config{}))
 }
 
 // consumeBacklog checks that the live heap stays far below the size of the backlog.
@@ -37,14 +41,14 @@ func consumeBacklog(t *testing.T, count, size int) {
 	}
 	require.NoError(t, publisher.Close(t.Context()))
 
-	before := liveHeap()
+	before := backlog.LiveHeap()
 	var handled atomic.Int64
 	var growth []int64 // in KiB, after each tenth
 	s.serve(s.open(rabbitmq.Config{}), func(r *router.Router) {
 		r.Handle("work", "job", func(context.Context, *bus.Message) error {
 			if n := handled.Load() + 1; n%int64(count/10) == 0 {
 				time.Sleep(300 * time.Millisecond) // An unbounded buffer would fill now.
-				growth = append(growth, (liveHeap()-before)>>10)
+				growth = append(growth, (backlog.LiveHeap()-before)>>10)
 			}
 			handled.Add(1)
 			return nil
@@ -56,11 +60,4 @@ func consumeBacklog(t *testing.T, count, size int) {
 	for _, kib := range growth {
 		assert.Less(t, kib<<10, int64(heapLimit))
 	}
-}
-
-func liveHeap() int64 {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
 }

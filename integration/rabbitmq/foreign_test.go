@@ -125,7 +125,7 @@ func TestAnotherGroupsEnvelopeIsIgnored(t *testing.T) {
 	s := onMain(t)
 	billing := s.failing(s.open(rabbitmq.Config{}), "billing", "order.*")
 	s.publishRaw("reprise", "order.placed", amqp.Publishing{Headers: amqp.Table{
-		"reprise-envelope": `{"v":1,"group":"email","topic":"other","attempt":9}`, "reprise-digit-0": "9",
+		"reprise-envelope": `{"v":1,"group":"email","topic":"other","attempt":9}`,
 	}})
 	for i, call := range billing.await(t, 2) {
 		assert.Equal(t, "order.placed", call.Topic)

@@ -61,13 +61,18 @@ const queuesExpr = replicasFun + `
 	[(Counts(amqqueue:get_type(Q), Q))#{
 		name => element(4, amqqueue:get_name(Q)),
 		arguments => maps:from_list([{Key, Text(Value)} || {Key, _, Value} <- amqqueue:get_arguments(Q)])
-	} || Q <- rabbit_amqqueue:list(%s)]`
+	} || Q <- rabbit_amqqueue:list(%s), re:run(element(4, amqqueue:get_name(Q)), %s) /= nomatch]`
 
 // Queues returns the queues of a virtual host, sorted by name. The counts are exact, though the
 // queues are read one after another. It fails while one of them has no leader.
 func (r *Rabbit) Queues(ctx context.Context, vhost string) ([]Queue, error) {
+	return r.QueuesNamed(ctx, vhost, "")
+}
+
+// QueuesNamed is Queues for those whose names match a regular expression.
+func (r *Rabbit) QueuesNamed(ctx context.Context, vhost, pattern string) ([]Queue, error) {
 	exists := fmt.Sprintf("ok = rabbit_vhost:assert(%s),", binary(vhost))
-	queues, err := eval[[]Queue](ctx, r, exists+fmt.Sprintf(queuesExpr, binary(vhost)))
+	queues, err := eval[[]Queue](ctx, r, exists+fmt.Sprintf(queuesExpr, binary(vhost), binary(pattern)))
 	slices.SortFunc(queues, func(a, b Queue) int { return strings.Compare(a.Name, b.Name) })
 	return queues, err
 }

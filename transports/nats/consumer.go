@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/ready"
+	"github.com/reprisebus/reprise/transports/internal/stash"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 	"github.com/reprisebus/reprise/transports/internal/window"
 )
@@ -27,6 +28,7 @@ type consumer struct {
 	pulls     bool
 	pace      *window.Pace
 	buffer    *ready.Queue[*delivery]
+	stash     stash.Stash
 	room      chan struct{} // the window may have room
 	deleted   chan struct{} // the server has announced the consumer's deletion
 	created   time.Time     // tells the server's consumer from its successors; only fetch uses it
@@ -41,7 +43,7 @@ type consumer struct {
 
 	mu      sync.Mutex
 	held    map[uint64]*delivery // by place in the stream, until the server has been told
-	lastAck jetstream.Msg
+	lastAck answerTo
 }
 
 // Consume implements [bus.Transport].
@@ -105,6 +107,7 @@ func (c *consumer) run() {
 		<-stored
 	}
 	c.hangUp()
+	c.stash.Close()
 }
 
 // hangUp releases what is left, and waits for the server to have dealt with our acks.
@@ -119,8 +122,8 @@ func (c *consumer) hangUp() {
 	last := c.lastAck
 	c.mu.Unlock()
 	// Failures here only mean that messages come again, or a little later.
-	if last != nil { // Acks are dealt with in turn, so the answer to one more covers them all.
-		_, _ = c.transport.conn.RequestWithContext(ctx, last.Reply(), []byte("+ACK"))
+	if last != "" { // Acks are dealt with in turn, so the answer to one more covers them all.
+		_ = c.transport.confirmedAck(ctx, last)
 	}
 	if c.order != nil {
 		c.order.stepDown(ctx)
@@ -187,8 +190,8 @@ type patterns struct {
 // want asks the server before it says no, since another version may just have added a pattern.
 func (p *patterns) want(ctx context.Context, d *delivery) (bool, error) {
 	c := d.consumer
-	topic, isTopic := c.transport.layout.topicOf(d.raw.Subject())
-	if !isTopic || c.group.Takes(topic) {
+	topic := d.topic
+	if topic == "" || c.group.Takes(topic) {
 		return true, nil
 	}
 	select {

@@ -7,19 +7,14 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/envelope"
 	"github.com/reprisebus/reprise/transports/internal/sweep"
 )
-
-type letter = *jetstream.RawStreamMsg
 
 func (t *Transport) shelf(group string) sweep.Shelf[letter] {
 	return sweep.Shelf[letter]{
@@ -37,7 +32,7 @@ func (t *Transport) DeadLetters(ctx context.Context, group string, filters ...bu
 // DeleteDeadLetters implements [bus.Transport].
 func (t *Transport) DeleteDeadLetters(ctx context.Context, group string, filter bus.Filter) (int, error) {
 	return t.shelf(group).Take(ctx, filter, func(ctx context.Context, letters []letter) (taken, stuck int, err error) {
-		taken, err = t.delete(ctx, letters)
+		taken, err = t.erase(ctx, t.layout.dead(group), letters)
 		return taken, 0, err
 	})
 }
@@ -63,7 +58,7 @@ func (t *Transport) Replay(ctx context.Context, group string, filter bus.Filter)
 				err = p.err
 			}
 		}
-		taken, deleteErr := t.delete(ctx, sent)
+		taken, deleteErr := t.erase(ctx, t.layout.dead(group), sent)
 		return taken, stuck, t.explain(cmp.Or(err, deleteErr))
 	})
 }
@@ -96,31 +91,9 @@ func (t *Transport) AddDeadLetters(ctx context.Context, group string, letters ..
 	return nil
 }
 
-// delete counts only the letters that were still there.
-func (t *Transport) delete(ctx context.Context, letters []letter) (int, error) {
-	var deleted atomic.Int64
-	var requests errgroup.Group
-	requests.SetLimit(64)
-	for _, l := range letters {
-		requests.Go(func() error {
-			return t.persist(ctx, func(ctx context.Context) error {
-				err := t.dead.DeleteMsg(ctx, l.Sequence)
-				if err == nil {
-					deleted.Add(1)
-				} else if _, gone := t.dead.GetMsg(ctx, l.Sequence); errors.Is(gone, jetstream.ErrMsgNotFound) {
-					return nil
-				}
-				return err
-			})
-		})
-	}
-	err := requests.Wait()
-	return int(deleted.Load()), err
-}
-
 // pages reads, in order, the letters that a group had when the reading began.
 func (t *Transport) pages(ctx context.Context, group string) iter.Seq2[[]letter, error] {
-	const most, mostBytes = 500, 16 << 20
+	const most, mostBytes = 2000, 16 << 20
 	return func(yield func([]letter, error) bool) {
 		if err := t.findGroup(ctx, group); err != nil {
 			yield(nil, err)
@@ -160,32 +133,6 @@ func (t *Transport) findGroup(ctx context.Context, group string) error {
 		err = fmt.Errorf("%w: %q", bus.ErrUnknownGroup, group)
 	}
 	return t.explain(err)
-}
-
-// scan reads the messages that the dead stream has under a subject now.
-func (t *Transport) scan(ctx context.Context, subject string) iter.Seq2[letter, error] {
-	return func(yield func(letter, error) bool) {
-		var last, l letter
-		err := t.persist(ctx, func(ctx context.Context) (err error) {
-			last, err = t.dead.GetLastMsgForSubject(ctx, subject)
-			return err
-		})
-		for from := uint64(1); err == nil && from <= last.Sequence; from = l.Sequence + 1 {
-			err = t.persist(ctx, func(ctx context.Context) (err error) {
-				l, err = t.dead.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
-				return err
-			})
-			if err != nil {
-				break
-			}
-			if l.Sequence > last.Sequence || !yield(l, nil) {
-				return
-			}
-		}
-		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-			yield(nil, err)
-		}
-	}
 }
 
 func describe(group string, l letter) bus.DeadLetter {

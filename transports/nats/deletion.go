@@ -48,10 +48,11 @@ func (c *consumer) disown() {
 	for _, d := range c.held {
 		if d.state == waiting {
 			d.state = settled
+			c.stash.Drop(&d.payload)
 		}
 	}
 	clear(c.held)
-	c.lastAck = nil
+	c.lastAck = ""
 	c.mu.Unlock()
 	if c.order != nil {
 		c.order.abdicate()

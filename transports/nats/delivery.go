@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/envelope"
+	"github.com/reprisebus/reprise/transports/internal/stash"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
@@ -25,12 +27,22 @@ const (
 	settled // a verb has been called
 )
 
+// A received message is one as the server sent it.
+type received struct {
+	topic    string // empty unless it came under one
+	key      string // in an ordered group
+	header   nats.Header
+	data     []byte
+	answerTo answerTo
+	meta     *jetstream.MsgMetadata
+	arrived  time.Time
+}
+
 // A delivery is a message that the server is waiting to hear about.
 type delivery struct {
 	consumer *consumer
-	raw      jetstream.Msg
-	meta     *jetstream.MsgMetadata
-	arrived  time.Time
+	received
+	payload stash.Payload // the data, until a worker has it
 
 	// Guarded by the consumer's lock.
 	state   state
@@ -58,18 +70,40 @@ func (d *delivery) begin() bool {
 	case ours && lapsed:
 		c.giveBackAll(func(other *delivery) bool { return other == d })
 	}
-	return ours && !lapsed
+	return ours && !lapsed && d.wake()
+}
+
+// rest hands the data to the stash, for as long as the delivery waits.
+func (d *delivery) rest() {
+	if d.payload = d.consumer.stash.Put(d.data); d.payload.InFile() {
+		d.data = nil
+	}
+}
+
+// wake undoes rest. If the data is lost, the server sends it again.
+func (d *delivery) wake() bool {
+	c := d.consumer
+	data, err := c.stash.Take(&d.payload)
+	if err == nil {
+		d.data = data
+		return true
+	}
+	c.transport.config.Logger.Warn("reprise: nats: a message will come again", "consumer", c.name, "error", err)
+	if d.giveBack(0); c.order != nil {
+		c.order.abdicate()
+	}
+	return false
 }
 
 // decode returns a copy of the message as it was received.
 func (d *delivery) decode() *bus.Message {
-	return decode(d.raw.Headers(), d.raw.Data(), func() string {
+	return decode(d.header, d.data, func() string {
 		return fmt.Sprintf("%s-%d-%d", d.meta.Stream, d.meta.Sequence.Stream, d.meta.Timestamp.UnixNano())
 	})
 }
 
 func (d *delivery) sealed() bus.Info {
-	info, _ := envelope.Decode(d.raw.Headers().Get(envelope.Header))
+	info, _ := envelope.Decode(d.header.Get(envelope.Header))
 	info.Attempt = max(info.Attempt, 1)
 	return info
 }
@@ -87,8 +121,8 @@ func (d *delivery) Info() bus.Info {
 		return *d.info
 	}
 	info := d.sealed()
-	if topic, ok := d.consumer.transport.layout.topicOf(d.raw.Subject()); ok {
-		info = bus.Info{Topic: topic, Attempt: 1, Due: info.Due}
+	if d.topic != "" {
+		info = bus.Info{Topic: d.topic, Attempt: 1, Due: info.Due}
 	}
 	info.Group = d.consumer.group.Name
 	return info
@@ -116,13 +150,11 @@ func (d *delivery) Retry(delay time.Duration, next bus.Info) {
 		return
 	}
 	t := d.consumer.transport
-	d.replace("retry", func(ctx context.Context) error {
-		m := seal(t.layout.to(d.consumer.name), d.decode(), next)
-		if delay > 0 {
-			m = t.delayed(m, delay)
-		}
-		return t.store(ctx, m)
-	})
+	m := seal(t.layout.to(d.consumer.name), d.decode(), next)
+	if delay > 0 {
+		m = t.delayed(m, delay)
+	}
+	d.replace("retry", func(ctx context.Context) error { return t.store(ctx, m) })
 }
 
 func (d *delivery) DeadLetter(last bus.Info) {
@@ -141,15 +173,14 @@ func (d *delivery) claim() bool {
 		return false
 	}
 	d.state = settled
-	c.pace.Observe(time.Since(d.began), len(d.raw.Data()))
+	c.pace.Observe(time.Since(d.began), len(d.data))
 	return true
 }
 
-// ack and nak ignore a lost connection, after which the message comes again.
 func (d *delivery) ack() {
 	if d.isHeld() {
-		_ = d.raw.Ack()
-		d.forget(d.raw)
+		d.consumer.transport.ack(d.answerTo)
+		d.forget(d.answerTo)
 	}
 }
 
@@ -157,9 +188,9 @@ func (d *delivery) nak(delay time.Duration) {
 	d.consumer.mu.Lock()
 	expires := d.expires
 	d.consumer.mu.Unlock()
-	d.forget(nil)                   // first, since it may come straight back
+	d.forget("")                    // first, since it may come straight back
 	if time.Now().Before(expires) { // Otherwise it may be another instance's.
-		_ = d.raw.NakWithDelay(delay)
+		d.consumer.transport.nak(d.answerTo, delay)
 	}
 }
 
@@ -177,14 +208,15 @@ func (d *delivery) isHeld() bool {
 	return c.held[d.meta.Sequence.Stream] == d
 }
 
-func (d *delivery) forget(acked jetstream.Msg) {
+func (d *delivery) forget(acked answerTo) {
 	c := d.consumer
+	c.stash.Drop(&d.payload)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.held[d.meta.Sequence.Stream] != d {
 		return
 	}
-	if delete(c.held, d.meta.Sequence.Stream); acked != nil {
+	if delete(c.held, d.meta.Sequence.Stream); acked != "" {
 		c.lastAck = acked
 	}
 	tasks.Poke(c.room)

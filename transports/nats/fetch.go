@@ -20,10 +20,10 @@ func (c *consumer) fetch() {
 		// A pull must be renewed well within the time for which it pins an ordered group.
 		opts := []jetstream.PullConsumeOpt{jetstream.PullExpiry(max(min(c.lease/3, 10*time.Second), time.Second))}
 		if c.order != nil { // The server bounds its window.
-			opts = append(opts, jetstream.PullPriorityGroup(priorityGroup), jetstream.PullMaxMessages(orderedWindow))
+			opts = append(opts, jetstream.PullPriorityGroup(priorityGroup), jetstream.PullMaxMessagesWithBytesLimit(orderedWindow, c.transport.pullBytes()))
 		} else {
 			n := c.awaitRoom()
-			opts = append(opts, jetstream.PullMaxMessages(n), jetstream.StopAfter(n))
+			opts = append(opts, jetstream.PullMaxMessagesWithBytesLimit(n, c.transport.pullBytes()), jetstream.StopAfter(n))
 		}
 		err := c.subscribe(opts)
 		if err == nil {
@@ -38,6 +38,10 @@ func (c *consumer) fetch() {
 		c.redeclare(errors.Is(err, jetstream.ErrConsumerDeleted))
 	}
 }
+
+// pullBytes bounds what one request brings. The server sends that at once, and drops a
+// connection that it is 64 MiB ahead of.
+func (t *Transport) pullBytes() int { return max(4<<20, 2*int(t.conn.MaxPayload())) }
 
 func (c *consumer) awaitRoom() int {
 	for c.closing.Err() == nil {
@@ -120,11 +124,22 @@ func (c *consumer) hold(raw jetstream.Msg) (d *delivery, fresh bool) {
 		return nil, false
 	}
 	now := time.Now()
-	d = &delivery{consumer: c, raw: raw, meta: meta, arrived: now, expires: now.Add(c.lease)}
+	d = &delivery{consumer: c, expires: now.Add(c.lease), received: received{
+		header: raw.Headers(), data: raw.Data(), answerTo: answerTo(raw.Reply()), meta: meta, arrived: now,
+	}}
+	if topic, ok := c.transport.layout.topicOf(raw.Subject()); ok {
+		d.topic = topic
+	}
+	if c.order != nil {
+		d.key = bus.KeyOf(d.decode())
+	}
+	d.rest()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if fresh = c.held[meta.Sequence.Stream] == nil; fresh {
 		c.held[meta.Sequence.Stream] = d
+	} else {
+		c.stash.Drop(&d.payload)
 	}
 	return d, fresh
 }

@@ -19,7 +19,7 @@ type layout string
 
 // The main stream keeps a message until every group that takes it has acknowledged it.
 func (l layout) mainStream() string        { return strings.ToUpper(string(l)) }
-func (l layout) topic(topic string) string { return l.topics() + escaper.Replace(topic) }
+func (l layout) topic(topic string) string { return string(l) + ".topic." + escaper.Replace(topic) }
 func (l layout) topics() string            { return string(l) + ".topic." }
 func (l layout) to(consumer string) string { return string(l) + ".to." + consumer }
 
@@ -121,8 +121,11 @@ func (t *Transport) createStreams(ctx context.Context) error {
 
 // topicOf returns the topic of a subject, if it is one of a topic.
 func (l layout) topicOf(subject string) (string, bool) {
-	escaped, ok := strings.CutPrefix(subject, l.topics())
-	return unescaper.Replace(escaped), ok
+	topic, ok := strings.CutPrefix(strings.TrimPrefix(subject, string(l)), ".topic.")
+	if strings.Contains(topic, "%") {
+		topic = unescaper.Replace(topic)
+	}
+	return topic, ok
 }
 
 func (l layout) inMainStream(subject string) bool {

@@ -41,7 +41,7 @@ func (c *consumer) renew() {
 		return
 	}
 	for _, d := range due {
-		_ = d.raw.InProgress() // The flush reports a lost connection.
+		c.transport.inProgress(d.answerTo)
 	}
 	if c.transport.flush(c.closing) != nil {
 		return

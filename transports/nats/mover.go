@@ -55,7 +55,7 @@ func (t *Transport) move(d *delivery, previous map[string]chan struct{}) {
 		d.giveBack(early)
 		return
 	}
-	to, msg := d.raw.Headers().Get(headerTo), d.decode()
+	to, msg := d.header.Get(headerTo), d.decode()
 	key, moved := bus.KeyOf(msg), make(chan struct{})
 	ahead, done := previous[key], sync.OnceFunc(func() { close(moved) })
 	if len(previous) >= maxTopics {

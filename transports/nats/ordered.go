@@ -57,11 +57,10 @@ func (o *order) arrive(d *delivery, fresh bool) {
 }
 
 func (o *order) lineUp(d *delivery) {
-	key := bus.KeyOf(d.Message())
-	if key != "" {
-		d.turn = &turn{o, o.lines, key}
+	if d.key != "" {
+		d.turn = &turn{o, o.lines, d.key}
 	}
-	if o.lines.Join(key, d) {
+	if o.lines.Join(d.key, d) {
 		o.consumer.buffer.Push(d)
 	}
 }
@@ -140,12 +139,12 @@ func (t *turn) finish(d *delivery) {
 		if !d.isHeld() {
 			return jetstream.ErrConsumerDeleted
 		}
-		return d.raw.DoubleAck(ctx)
+		return c.transport.confirmedAck(ctx, d.answerTo)
 	})
 	if err != nil {
 		return
 	}
-	d.forget(nil)
+	d.forget("")
 	if next, ok := t.lines.Leave(t.key); ok {
 		c.buffer.Push(next)
 	}
@@ -164,7 +163,8 @@ func (t *turn) again(d *delivery, delay time.Duration, info bus.Info) {
 		return
 	}
 	c.mu.Lock()
-	fresh := &delivery{consumer: c, raw: d.raw, meta: d.meta, arrived: d.arrived, expires: d.expires, turn: t, info: &info}
+	fresh := &delivery{consumer: c, received: d.received, expires: d.expires, turn: t, info: &info}
+	fresh.rest()
 	c.held[d.meta.Sequence.Stream] = fresh
 	c.mu.Unlock()
 	c.storing.Start(func() {

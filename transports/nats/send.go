@@ -21,6 +21,8 @@ const (
 	inFlightMessages = 2048
 )
 
+var noResending = []jetstream.PublishOpt{jetstream.WithRetryAttempts(0)}
+
 // A parcel is one message on its way to a stream.
 type parcel struct {
 	*nats.Msg
@@ -61,9 +63,9 @@ func (t *Transport) PublishAfter(ctx context.Context, delay time.Duration, topic
 }
 
 func wrap(msgs []*bus.Message, encode func(*bus.Message) *nats.Msg) []*parcel {
-	parcels := make([]*parcel, len(msgs))
+	parcels, together := make([]*parcel, len(msgs)), make([]parcel, len(msgs))
 	for i, msg := range msgs {
-		parcels[i] = &parcel{Msg: encode(msg), key: bus.KeyOf(msg)}
+		parcels[i], together[i] = &together[i], parcel{Msg: encode(msg), key: bus.KeyOf(msg)}
 	}
 	return parcels
 }
@@ -178,12 +180,15 @@ func (t *Transport) sendBurst(ctx context.Context, parcels []*parcel) {
 // try sends once, and returns the parcels that are worth sending again.
 func (t *Transport) try(ctx context.Context, parcels []*parcel) (again []*parcel) {
 	futures := make([]jetstream.PubAckFuture, len(parcels))
+	var routeErr error
 	for i, p := range parcels {
-		if i > 0 && p.Subject == parcels[i-1].Subject && futures[i-1] == nil {
-			p.err = parcels[i-1].err
-		} else if p.err = t.checkRoute(ctx, p.Subject); p.err == nil {
+		if i == 0 || p.Subject != parcels[i-1].Subject {
+			routeErr = t.checkRoute(ctx, p.Subject)
+		}
+		if p.err = routeErr; p.err == nil {
 			// The client sets the reply subject, and must not resend once the caller has its payload back.
-			futures[i], p.err = t.js.PublishMsgAsync(&nats.Msg{Subject: p.Subject, Header: p.Header, Data: p.Data}, jetstream.WithRetryAttempts(0))
+			futures[i], p.err = t.js.PublishMsgAsync(&nats.Msg{Subject: p.Subject, Header: p.Header, Data: p.Data}, noResending...)
+			routeErr = p.err // The rest must not overtake it.
 		}
 	}
 	for i, p := range parcels {

@@ -26,6 +26,10 @@ type database struct {
 	shared  *sql.DB
 	acquire func(ctx context.Context, use func(*pgx.Conn) error) error
 	close   func() error
+
+	// signature starts the notifications of inserts that the transport announces itself.
+	// It ends in a space, which no queue's name has.
+	signature string
 }
 
 func onPool(pool *pgxpool.Pool, owned bool) *database {
@@ -78,17 +82,26 @@ func (d *database) Read(ctx context.Context, statements func(sqlqueue.Conn) erro
 }
 
 func (d *database) Write(ctx context.Context, statements func(sqlqueue.Conn) error) error {
-	return d.acquire(ctx, func(conn *pgx.Conn) error {
-		begin := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; " + settings}
-		return pgx.BeginTxFunc(ctx, conn, begin, func(tx pgx.Tx) error { return statements(pgxConn{tx}) })
-	})
+	return d.acquire(ctx, func(conn *pgx.Conn) error { return transact(ctx, conn, settings, statements) })
 }
 
-func (d *database) Insert(ctx context.Context, records []sqlqueue.Record) error {
+func (d *database) WriteUnsynced(ctx context.Context, statements func(sqlqueue.Conn) error) error {
+	return d.acquire(ctx, func(conn *pgx.Conn) error { return transact(ctx, conn, settingsUnsynced, statements) })
+}
+
+// InsertRouted takes one round trip, unless the records are too large for one statement.
+func (d *database) InsertRouted(ctx context.Context, routes int64, records []sqlqueue.Record) error {
 	if fit(records) < len(records) {
-		return d.Write(ctx, func(conn sqlqueue.Conn) error { return conn.Insert(ctx, records) })
+		return sqlqueue.InsertRouted(ctx, d, routes, records)
 	}
-	return d.acquire(ctx, func(conn *pgx.Conn) error { return pgxConn{conn}.Insert(ctx, records) })
+	return d.acquire(ctx, func(conn *pgx.Conn) error {
+		var current bool
+		err := conn.QueryRow(ctx, insertStatement, append(columns(records), routes, d.signature)...).Scan(&current, nil)
+		if err == nil && !current {
+			return sqlqueue.ErrRoutesChanged
+		}
+		return err
+	})
 }
 
 // Listen reports no failure. Polling finds whatever it misses, or a pooler drops.
@@ -98,7 +111,11 @@ func (d *database) Listen(ctx context.Context, announce func(queue string)) {
 		if err := d.acquire(ctx, func(conn *pgx.Conn) error { config = conn.Config().Config; return nil }); err != nil {
 			return err
 		}
-		config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { announce(n.Payload) }
+		config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
+			if !strings.HasPrefix(n.Payload, d.signature) {
+				announce(n.Payload[strings.IndexByte(n.Payload, ' ')+1:])
+			}
+		}
 		conn, err := pgconn.ConnectConfig(ctx, &config)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -86,6 +87,7 @@ func FromDB(ctx context.Context, db *sql.DB, cfg Config) (*Transport, error) {
 }
 
 func start(ctx context.Context, db *database, cfg Config) (*Transport, error) {
+	db.signature = rand.Text()[:12] + " "
 	q, err := sqlqueue.New(ctx, db, dialect, cfg)
 	if err != nil {
 		return nil, err

@@ -111,9 +111,9 @@ func (t *Transport) revive(letter bus.DeadLetter, parked bool) (*parcel, []tier)
 		p.Publishing, p.exchange, p.key = r.publishing(), r.Exchange, r.RoutingKey
 		p.Headers, p.UserId = usersHeaders(r.Headers, 0), ""
 	case letter.Group == "":
-		t.aim(p, tiers, toTopic, letter.Topic)
+		t.layout.aim(p, tiers, toTopic, letter.Topic)
 	default:
-		t.aim(p, tiers, toGroup, t.layout.queue(letter.Group))
+		t.layout.aim(p, tiers, toGroup, t.layout.queue(letter.Group))
 	}
 	if frameSize(&p.Publishing) > t.frameLimit {
 		p.Headers = usersHeaders(p.Headers, 0)

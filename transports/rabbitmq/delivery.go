@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/stash"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
@@ -19,6 +20,8 @@ type delivery struct {
 	received
 	session *session
 	slot    *slot
+	payload stash.Payload // the body, while it is resting
+	resting bool
 	key     string    // in an ordered group
 	turn    time.Time // when its key's turn began
 
@@ -31,7 +34,7 @@ type delivery struct {
 // begin reports whether a worker can have the delivery.
 func (d *delivery) begin() bool {
 	s := d.session
-	if d.tenure().Err() != nil || d.msg == nil && !d.open() {
+	if d.tenure().Err() != nil || !d.wake() || d.msg == nil && !d.open() {
 		return false
 	}
 	if s.inHand.Add(1); s.retired.Load() { // In this order, so that quiesce cannot miss it.
@@ -40,6 +43,30 @@ func (d *delivery) begin() bool {
 	}
 	d.began = time.Now()
 	return true
+}
+
+// rest hands the body to the stash, for as long as the delivery waits. Without acks the
+// stash would have the only copy, so such a consumer stops its subscription instead.
+func (d *delivery) rest() {
+	if d.session.consumer.source.NoAck {
+		return
+	}
+	if d.payload, d.resting = d.session.stash.Put(d.Body), true; d.payload.InFile() {
+		d.Body, d.msg = nil, nil
+	}
+}
+
+// wake undoes rest. If the body is lost, it ends the session, and the broker sends it again.
+func (d *delivery) wake() bool {
+	if !d.resting {
+		return true
+	}
+	s := d.session
+	var err error
+	if d.Body, err = s.stash.Take(&d.payload); err != nil {
+		s.fail(err)
+	}
+	return err == nil
 }
 
 // open decodes the delivery. One that cannot be decoded becomes a
@@ -99,7 +126,7 @@ func (d *delivery) Retry(delay time.Duration, next bus.Info) {
 		d.hold(delay, next)
 		return
 	}
-	d.replace("retry", func(ctx context.Context) error { return d.storeRetry(ctx, delay, next) })
+	d.replace("retry", d.retrying(delay, next))
 }
 
 func (d *delivery) DeadLetter(last bus.Info) {
@@ -154,19 +181,28 @@ func (d *delivery) replace(successor string, store func(context.Context) error) 
 	})
 }
 
-func (d *delivery) storeRetry(ctx context.Context, delay time.Duration, next bus.Info) error {
+// retrying makes the retry at once, since that would grow a new goroutine's stack, and
+// returns the function that stores it.
+func (d *delivery) retrying(delay time.Duration, next bus.Info) func(context.Context) error {
 	c := d.session.consumer
 	t := c.transport
 	p, tiers := d.successor(t.layout, next), cascade(delay)
-	t.aim(p, tiers, toGroup, c.source.key)
-	if size := frameSize(&p.Publishing); size+deathRoom > t.frameLimit {
-		return d.storeDeadLetter(ctx, d.blame(d.info, fmt.Errorf("headers of %d bytes leave no room for a retry; after: %s", size, lastError(next))))
+	t.layout.aim(p, tiers, toGroup, c.source.key)
+	return func(ctx context.Context) error {
+		if size := frameSize(&p.Publishing); size+deathRoom > t.frameLimit {
+			return d.giveUp(ctx, fmt.Errorf("headers of %d bytes leave no room for a retry", size), next)
+		}
+		err := d.store(ctx, p, tiers...)
+		if t.config.NoDeclare && len(tiers) > 0 && errors.Is(p.err, bus.ErrUnroutable) {
+			return d.giveUp(ctx, errNoTier(delay), next)
+		}
+		return err
 	}
-	err := d.store(ctx, p, tiers...)
-	if t.config.NoDeclare && len(tiers) > 0 && errors.Is(p.err, bus.ErrUnroutable) {
-		return d.storeDeadLetter(ctx, d.blame(d.info, fmt.Errorf("%w; after: %s", errNoTier(delay), lastError(next))))
-	}
-	return err
+}
+
+// giveUp stores a dead letter in place of a retry that cannot be made.
+func (d *delivery) giveUp(ctx context.Context, why error, next bus.Info) error {
+	return d.storeDeadLetter(ctx, d.blame(d.info, fmt.Errorf("%w; after: %s", why, lastError(next))))
 }
 
 func (d *delivery) storeDeadLetter(ctx context.Context, last bus.Info) error {

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/envelope"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
@@ -163,8 +164,8 @@ func (t *Transport) probe(ctx context.Context, d *diagnosis, tiers []tier) {
 	due := map[string]time.Time{}
 	for _, each := range tiers {
 		name, info := t.layout.tierQueue(each), bus.Info{Topic: probeTopic, Attempt: 1, Due: time.Now().Add(each.ttl())}
-		p := &parcel{Publishing: seal(amqp.Publishing{Body: []byte(name)}, info)}
-		t.aim(p, []tier{each}, toGroup, inbox)
+		p := &parcel{Publishing: seal(amqp.Publishing{Body: []byte(name)}, envelope.Encode(info))}
+		t.layout.aim(p, []tier{each}, toGroup, inbox)
 		if t.sender.send(ctx, []*parcel{p}); p.err != nil {
 			d.note(bus.Problem, fmt.Sprintf("tier %s did not take a probe: %v", name, p.err), "remove any length limit on it, start its nodes, and grant write on "+t.layout.entry)
 		} else {

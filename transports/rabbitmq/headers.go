@@ -98,10 +98,16 @@ func longestName(value field) (longest int) {
 }
 
 // usersHeaders returns a copy of the headers without ours and the broker's.
-// Republishing those is harmful: x-death makes 3.10 see a cycle, CC and BCC send
-// copies elsewhere, and old digits would steer the message.
+// Republishing those is harmful: x-death makes 3.10 see a cycle, and CC and BCC send
+// copies elsewhere.
 func usersHeaders(headers amqp.Table, spare int) amqp.Table {
-	kept := make(amqp.Table, len(headers)+spare)
+	size := spare // A retry has many more headers than it keeps.
+	for name := range headers {
+		if !internalHeader(name) {
+			size++
+		}
+	}
+	kept := make(amqp.Table, size)
 	for name, value := range headers {
 		if !internalHeader(name) {
 			kept[name] = value

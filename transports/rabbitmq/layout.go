@@ -3,7 +3,6 @@ package rabbitmq
 import (
 	"math"
 	"slices"
-	"strconv"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -74,8 +73,8 @@ func (l layout) basePlan() plan {
 		exchanges: []exchange{
 			{l.parked, amqp.ExchangeFanout, nil},
 			{l.direct, amqp.ExchangeDirect, nil},
-			{l.entry, amqp.ExchangeHeaders, nil},
-			{l.exit, amqp.ExchangeHeaders, l.orPark()},
+			{l.entry, amqp.ExchangeDirect, nil},
+			{l.exit, amqp.ExchangeDirect, l.orPark()},
 			{l.returning, amqp.ExchangeDirect, l.orPark()},
 			{l.scheduled, amqp.ExchangeTopic, l.orPark()},
 			{l.topics, amqp.ExchangeTopic, nil},
@@ -84,8 +83,8 @@ func (l layout) basePlan() plan {
 		bindings: []binding{
 			{from: l.parked, queue: l.parked},
 			{from: l.direct, queue: l.parked, key: l.parked},
-			{from: l.exit, exchange: l.returning, args: where(headerExit, toGroup)},
-			{from: l.exit, exchange: l.scheduled, args: where(headerExit, toTopic)},
+			{from: l.exit, exchange: l.returning, key: toGroup},
+			{from: l.exit, exchange: l.scheduled, key: toTopic},
 		},
 	}
 }
@@ -95,8 +94,8 @@ func (l layout) basePlan() plan {
 func (l layout) tierPlan(t tier) plan {
 	var p plan
 	for level := range t.level + 1 {
-		p.exchanges = append(p.exchanges, exchange{l.level(level), amqp.ExchangeHeaders, l.orPark()})
-		p.bindings = append(p.bindings, binding{from: l.level(level), exchange: l.level(level - 1), args: where(digitHeaders[level], "0")})
+		p.exchanges = append(p.exchanges, exchange{l.level(level), amqp.ExchangeDirect, l.orPark()})
+		p.bindings = append(p.bindings, binding{from: l.level(level), exchange: l.level(level - 1), key: tier{level, 0}.digitKey()})
 	}
 	name := l.tierQueue(t)
 	p.queues = []queue{{name, quorum(amqp.Table{
@@ -105,8 +104,8 @@ func (l layout) tierPlan(t tier) plan {
 		"x-dead-letter-strategy": "at-least-once",
 	})}}
 	p.bindings = append(p.bindings,
-		binding{from: l.level(t.level), queue: name, args: where(digitHeaders[t.level], strconv.Itoa(t.digit))},
-		binding{from: l.entry, queue: name, args: where(headerFirstTier, t.millis())},
+		binding{from: l.level(t.level), queue: name, key: t.digitKey()},
+		binding{from: l.entry, queue: name, key: t.entryKey()},
 	)
 	return p
 }
@@ -133,7 +132,7 @@ func (l layout) groupPlan(group string, home queue, key string) plan {
 func (l layout) topicBindings(patterns []string, work, home string) (bindings []binding) {
 	for _, pattern := range patterns {
 		bindings = append(bindings,
-			binding{from: l.scheduled, queue: home, key: pattern},
+			binding{from: l.scheduled, queue: home, key: scheduledKey(pattern)},
 			binding{from: l.topics, queue: work, key: pattern},
 		)
 	}
@@ -172,5 +171,3 @@ func quorum(args amqp.Table) amqp.Table {
 }
 
 func (l layout) orPark() amqp.Table { return amqp.Table{"alternate-exchange": l.parked} }
-
-func where(header, value string) amqp.Table { return amqp.Table{"x-match": "all", header: value} }

@@ -27,7 +27,8 @@ func (s *session) lineUp(d *delivery) {
 	if !d.open() {
 		return
 	}
-	if d.key = bus.KeyOf(d.msg); s.lines.Join(d.key, d) {
+	d.key = bus.KeyOf(d.msg)
+	if d.rest(); s.lines.Join(d.key, d) {
 		s.offer(d)
 	}
 }

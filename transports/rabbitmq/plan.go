@@ -29,7 +29,6 @@ type queue struct {
 // A binding leads from an exchange to either a queue or another exchange.
 type binding struct {
 	from, queue, exchange, key string
-	args                       amqp.Table
 }
 
 // declare creates whatever is missing. It never deletes: a conflict with what
@@ -52,9 +51,9 @@ func (p plan) bind(ch *amqp.Channel) error {
 	for _, b := range p.bindings {
 		var err error
 		if b.queue != "" {
-			err = ch.QueueBind(b.queue, b.key, b.from, false, b.args)
+			err = ch.QueueBind(b.queue, b.key, b.from, false, nil)
 		} else {
-			err = ch.ExchangeBind(b.exchange, b.key, b.from, false, b.args)
+			err = ch.ExchangeBind(b.exchange, b.key, b.from, false, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("bind %q to exchange %q: %w", cmp.Or(b.queue, b.exchange), b.from, err)

@@ -123,7 +123,7 @@ func (d *definitions) addPlan(p plan) {
 		d.addQueue(q.name, q.args, true)
 	}
 	for _, b := range p.bindings {
-		d.addBinding(b)
+		d.addBinding(b, nil)
 	}
 }
 
@@ -131,7 +131,7 @@ func (d *definitions) addBuild(queue string, b build) {
 	d.addQueue(queue, b.config.Queue.Arguments, b.config.Queue.Durable)
 	if b.exchange != "" {
 		d.addExchange(b.exchange, b.config.Exchange)
-		d.addBinding(binding{from: b.exchange, queue: queue, key: b.config.QueueBind.GenerateRoutingKey(queue), args: b.config.QueueBind.Arguments})
+		d.addBinding(binding{from: b.exchange, queue: queue, key: b.config.QueueBind.GenerateRoutingKey(queue)}, b.config.QueueBind.Arguments)
 	}
 }
 
@@ -143,10 +143,10 @@ func (d *definitions) addQueue(name string, args amqp.Table, durable bool) {
 	d.add(&d.Queues, definition{"name": name, "durable": durable, "auto_delete": false}, args)
 }
 
-func (d *definitions) addBinding(b binding) {
+func (d *definitions) addBinding(b binding, args amqp.Table) {
 	kind := "queue"
 	if b.queue == "" {
 		kind = "exchange"
 	}
-	d.add(&d.Bindings, definition{"source": b.from, "destination": cmp.Or(b.queue, b.exchange), "destination_type": kind, "routing_key": b.key}, b.args)
+	d.add(&d.Bindings, definition{"source": b.from, "destination": cmp.Or(b.queue, b.exchange), "destination_type": kind, "routing_key": b.key}, args)
 }

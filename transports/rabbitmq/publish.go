@@ -8,6 +8,7 @@ import (
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/envelope"
 )
 
 // Publish implements [bus.Publisher]. It returns once the broker has confirmed
@@ -31,7 +32,7 @@ func (t *Transport) sendNow(ctx context.Context, to address, topic string, parce
 		failAll(returned, nil)
 	case bus.ParkUnroutable:
 		for _, p := range returned {
-			p.Publishing = seal(p.Publishing, bus.Info{Topic: topic, Attempt: 1, Due: time.Now()})
+			p.Publishing = seal(p.Publishing, envelope.Encode(bus.Info{Topic: topic, Attempt: 1, Due: time.Now()}))
 			p.Headers[headerExchange], p.Headers[headerRoutingKey] = to.exchange, to.key
 			p.address = address{exchange: t.layout.direct, key: t.layout.parked}
 		}
@@ -43,29 +44,17 @@ func (t *Transport) sendNow(ctx context.Context, to address, topic string, parce
 // go to Reprise's groups only, not to other queues bound to its exchange.
 func (t *Transport) PublishAfter(ctx context.Context, delay time.Duration, topic string, msgs ...*bus.Message) error {
 	return t.publish(ctx, t.config.Marshaler, delay, topic, msgs, func(parcels []*parcel) {
-		info := bus.Info{Topic: topic, Attempt: 1, Due: time.Now().Add(max(delay, 0))}
+		sealed := envelope.Encode(bus.Info{Topic: topic, Attempt: 1, Due: time.Now().Add(max(delay, 0))})
 		tiers := cascade(delay)
 		for _, p := range parcels {
-			p.Publishing = seal(p.Publishing, info)
-			t.aim(p, tiers, toTopic, topic)
+			p.Publishing = seal(p.Publishing, sealed)
+			t.layout.aim(p, tiers, toTopic, topic)
 		}
 		t.sender.send(ctx, parcels, tiers...)
-		failAll(failedWith(parcels, bus.ErrUnroutable), errNoTier(delay))
+		if returned := failedWith(parcels, bus.ErrUnroutable); len(returned) > 0 {
+			failAll(returned, errNoTier(delay))
+		}
 	})
-}
-
-// aim addresses a parcel to leave the cascade by an exit, after its tiers.
-func (t *Transport) aim(p *parcel, tiers []tier, exit, key string) {
-	p.key = key
-	switch {
-	case len(tiers) > 0:
-		p.exchange = t.layout.entry
-		steer(p.Headers, tiers, exit)
-	case exit == toTopic:
-		p.exchange = t.layout.scheduled
-	default:
-		p.exchange = t.layout.direct
-	}
 }
 
 // publish checks and marshals all the messages, has them sent, and gathers their fates.
@@ -77,13 +66,13 @@ func (t *Transport) publish(ctx context.Context, marshaler wamqp.Marshaler, dela
 	if err := bus.CheckPublish(delay, topic, msgs, int(t.maxPayload.Load())); err != nil {
 		return err
 	}
-	parcels := make([]*parcel, len(msgs))
+	parcels, together := make([]*parcel, len(msgs)), make([]parcel, len(msgs))
 	for i, msg := range msgs {
 		publishing, err := t.marshal(marshaler, msg)
 		if err != nil {
 			return fmt.Errorf("publish to %q: message %d of %d: %w", topic, i+1, len(msgs), err)
 		}
-		parcels[i] = &parcel{Publishing: publishing}
+		parcels[i], together[i].Publishing = &together[i], publishing
 	}
 
 	send(parcels)

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/transports/internal/keyed"
+	"github.com/reprisebus/reprise/transports/internal/stash"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
@@ -28,6 +29,8 @@ type session struct {
 	consumer  *consumer
 	ch        *amqp.Channel
 	ledger    *ledger
+	stash     stash.Stash
+	failed    chan error
 	live      context.Context // ends with the session
 	end       context.CancelFunc
 	closed    chan *amqp.Error
@@ -64,6 +67,7 @@ func (c *consumer) openSession(ctx context.Context) (*session, error) {
 		pumps:     &sync.WaitGroup{},
 		closed:    ch.NotifyClose(make(chan *amqp.Error, 1)),
 		cancelled: ch.NotifyCancel(make(chan string, 8)),
+		failed:    make(chan error, 1),
 		arrived:   make(chan struct{}, 1),
 		flooded:   make(chan struct{}, 1),
 	}
@@ -116,9 +120,18 @@ func (s *session) hangUp() {
 	}
 	_ = s.ch.Close() // If either fails, the channel is closed already.
 	s.pumps.Wait()
+	s.stash.Close()
 	s.consumer.givenBack.Add(1)
 	if !s.consumer.source.NoAck { // Without acks, ours are the only copies.
 		s.consumer.buffer.Drain()
+	}
+}
+
+// fail has run end the session.
+func (s *session) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
 	}
 }
 
@@ -149,6 +162,7 @@ func (s *session) followPace(ctx context.Context) error {
 			return cmp.Or(<-s.closed, amqp.ErrClosed)
 		case reason := <-s.closed:
 			return cmp.Or(reason, amqp.ErrClosed)
+		case err = <-s.failed:
 		case answer := <-s.consumer.pulls:
 			p := s.get()
 			answer <- p

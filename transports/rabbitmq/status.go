@@ -53,7 +53,7 @@ func (t *Transport) takeInventory(ctx context.Context, names []string) (inv inve
 	}
 	for _, b := range inv.bindings {
 		if name, ok := ofQueue[b.Destination]; ok && b.Source == l.scheduled {
-			inv.groups[name].Patterns = append(inv.groups[name].Patterns, b.Key)
+			inv.groups[name].Patterns = append(inv.groups[name].Patterns, patternOf(b.Key))
 		}
 	}
 	for _, s := range t.topology.sources() { // Only a service knows the queues that are its own.
@@ -75,7 +75,7 @@ func (t *Transport) guessTiers(ctx context.Context) ([]tier, error) {
 	var tiers []tier
 	for _, each := range allTiers() {
 		if each.digit == 1 {
-			err := t.consuming.withChannel(ctx, plan{exchanges: []exchange{{t.layout.level(each.level), amqp.ExchangeHeaders, nil}}}.findExchanges)
+			err := t.consuming.withChannel(ctx, plan{exchanges: []exchange{{t.layout.level(each.level), amqp.ExchangeDirect, nil}}}.findExchanges)
 			if replyCode(err) == amqp.NotFound {
 				break
 			}

@@ -67,6 +67,7 @@ func (s *session) stall() error {
 	err := s.unsubscribe()
 	c.givenBack.Add(1)
 	for _, d := range c.buffer.Drain() {
+		s.stash.Drop(&d.payload)
 		s.ledger.settle(d.slot, toRelease)
 	}
 	c.pace.Reset()
@@ -127,6 +128,7 @@ func (s *session) pump(deliveries <-chan amqp.Delivery, foreign bool) {
 		if c.source.Ordered {
 			s.lineUp(d)
 		} else {
+			d.rest()
 			c.buffer.Push(d)
 		}
 		tasks.Poke(s.arrived)

@@ -3,8 +3,6 @@ package rabbitmq
 import (
 	"strconv"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // A delay is written in decimal digits, counted in ticks. Level 0 holds the
@@ -14,24 +12,6 @@ const (
 	tick   = 10 * time.Millisecond
 	levels = 10 // enough for bus.MaxDelay; the longest TTL is under the broker's ten years
 )
-
-// The headers that steer a message through the cascade. None starts with x-,
-// which a headers exchange would ignore.
-const (
-	headerFirstTier = "reprise-tier" // the TTL of the first tier, in milliseconds
-	headerExit      = "reprise-exit" // toGroup or toTopic
-
-	toGroup = "group"
-	toTopic = "topic"
-)
-
-// digitHeaders names the header that holds each level's digit.
-var digitHeaders = func() (names [levels]string) {
-	for level := range names {
-		names[level] = "reprise-digit-" + strconv.Itoa(level)
-	}
-	return names
-}()
 
 // A tier is one digit at one level.
 type tier struct{ level, digit int }
@@ -77,20 +57,6 @@ func cascade(delay time.Duration) []tier {
 		}
 	}
 	return tiers
-}
-
-// steer writes the headers that take a message through its tiers and out by an
-// exit. Zeros are written too: if a missing digit meant "pass on", a deleted tier
-// would deliver early.
-func steer(headers amqp.Table, tiers []tier, exit string) {
-	headers[headerFirstTier] = tiers[0].millis()
-	headers[headerExit] = exit
-	for level := range tiers[0].level {
-		headers[digitHeaders[level]] = "0"
-	}
-	for _, t := range tiers[1:] {
-		headers[digitHeaders[t.level]] = strconv.Itoa(t.digit)
-	}
 }
 
 // allTiers returns every tier that there can be, shortest first.

@@ -33,10 +33,10 @@ func (t *Transport) marshal(marshaler wamqp.Marshaler, msg *bus.Message) (amqp.P
 	return p, checkPublishing(&p, max(t.frameLimit-envelope.MaxBytes-deathRoom, t.frameLimit/2))
 }
 
-// seal returns a message in the form in which it waits or lies dead.
-func seal(p amqp.Publishing, info bus.Info) amqp.Publishing {
-	headers := usersHeaders(p.Headers, 5)
-	headers[envelope.Header] = envelope.Encode(info)
+// seal returns a message, with an envelope, in the form in which it waits or lies dead.
+func seal(p amqp.Publishing, sealed string) amqp.Publishing {
+	headers := usersHeaders(p.Headers, 2)
+	headers[envelope.Header] = sealed
 	setText(headers, headerUserID, p.UserId)
 	setText(headers, headerExpiration, p.Expiration)
 	p.Headers, p.UserId, p.Expiration, p.DeliveryMode = headers, "", "", amqp.Persistent
@@ -78,7 +78,7 @@ func (r *received) unseal(l layout, info bus.Info) {
 
 // successor returns the message as it was received, sealed with info.
 func (r *received) successor(l layout, info bus.Info) *parcel {
-	p := &parcel{Publishing: seal(r.publishing(), info)}
+	p := &parcel{Publishing: seal(r.publishing(), envelope.Encode(info))}
 	setText(p.Headers, headerID, r.givenID)
 	if r.Exchange != l.topics || r.RoutingKey != info.Topic {
 		p.Headers[headerExchange], p.Headers[headerRoutingKey] = r.Exchange, r.RoutingKey

@@ -46,7 +46,7 @@ func FuzzOurHeaders(f *testing.F) {
 		headers := amqp.Table{
 			"tenant": "acme", envelope.Header: sealed,
 			headerID: other, headerExchange: other, headerRoutingKey: other, headerUserID: other, headerExpiration: other,
-			headerExit: other, headerFirstTier: other, digitHeaders[0]: other, "x-death": other,
+			headerKeys: other, "x-death": other,
 		}
 		if mistyped {
 			headers[envelope.Header], headers[headerID] = []byte(sealed), nil
@@ -57,7 +57,7 @@ func FuzzOurHeaders(f *testing.F) {
 		next.Attempt++
 		p := r.successor(l, next)
 		require.NoError(t, checkPublishing(&p.Publishing, envelope.MaxBytes+deathRoom))
-		for _, name := range []string{headerExit, headerFirstTier, digitHeaders[0], "x-death"} {
+		for _, name := range []string{headerKeys, "x-death"} {
 			require.NotContains(t, p.Headers, name)
 		}
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -24,15 +23,14 @@ import (
 const lockWait = 10 * time.Second
 
 type database struct {
-	name           string
-	shared, writer *sql.DB
-	owned          bool
-	writing        *semaphore.Weighted // our writers queue here, rather than poll for the file's lock
-	handling       *semaphore.Weighted // so that only one inbox handler is ahead of an ack or a renewal
+	name     string
+	shared   *pool
+	writer   *writer
+	handling *semaphore.Weighted // so that only one inbox handler is ahead of an ack or a renewal
 }
 
-func newDatabase(name string, shared, writer *sql.DB, owned bool) *database {
-	return &database{name, shared, writer, owned, semaphore.NewWeighted(1), semaphore.NewWeighted(1)}
+func newDatabase(name string, shared, writing *sql.DB, ours bool) *database {
+	return &database{name, newPool(shared), newWriter(writing, ours), semaphore.NewWeighted(1)}
 }
 
 // openFile keeps one connection for our writes, whose cache therefore stays warm. It
@@ -53,15 +51,20 @@ func openFile(path string) (*database, error) {
 }
 
 func (d *database) Read(ctx context.Context, statements func(sqlqueue.Conn) error) error {
-	return d.whenUnlocked(ctx, func() error { return statements(conn{d.shared}) })
+	d.shared.prepareWanted(ctx)
+	return d.whenUnlocked(ctx, func() error { return statements(conn{pool: d.shared}) })
 }
 
 func (d *database) Write(ctx context.Context, statements func(sqlqueue.Conn) error) error {
-	return d.transact(ctx, func(_ *sql.Tx, c sqlqueue.Conn) error { return statements(c) })
+	return d.whenUnlocked(ctx, func() error { return d.writer.share(ctx, true, statements) })
 }
 
-func (d *database) Insert(ctx context.Context, records []sqlqueue.Record) error {
-	return d.Write(ctx, func(c sqlqueue.Conn) error { return c.Insert(ctx, records) })
+func (d *database) WriteUnsynced(ctx context.Context, statements func(sqlqueue.Conn) error) error {
+	return d.whenUnlocked(ctx, func() error { return d.writer.share(ctx, false, statements) })
+}
+
+func (d *database) InsertRouted(ctx context.Context, routes int64, records []sqlqueue.Record) error {
+	return sqlqueue.InsertRouted(ctx, d, routes, records)
 }
 
 func (d *database) transactForHandler(ctx context.Context, work func(*sql.Tx, sqlqueue.Conn) error) error {
@@ -69,18 +72,7 @@ func (d *database) transactForHandler(ctx context.Context, work func(*sql.Tx, sq
 		return err
 	}
 	defer d.handling.Release(1)
-	return d.transact(ctx, work)
-}
-
-func (d *database) transact(ctx context.Context, work func(*sql.Tx, sqlqueue.Conn) error) error {
-	return d.whenUnlocked(ctx, func() error {
-		if err := d.writing.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		defer d.writing.Release(1)
-		// database/sql would roll back in the background when ctx ends, and that could outlive Close.
-		return sqlqueue.InTx(context.WithoutCancel(ctx), d.writer, func(tx *sql.Tx) error { return work(tx, conn{tx}) })
-	})
+	return d.whenUnlocked(ctx, func() error { return d.writer.alone(ctx, work) })
 }
 
 // whenUnlocked runs use again while the file is locked, and names the file in its errors.
@@ -107,37 +99,9 @@ func (*database) Listen(context.Context, func(string)) {}
 func (*database) Transient(error) bool { return false }
 
 func (d *database) Close() error {
-	if !d.owned {
-		return nil
-	}
-	return errors.Join(d.writer.Close(), d.shared.Close())
-}
-
-type conn struct{ sqlqueue.Querier }
-
-func (c conn) Query(ctx context.Context, statement string, each func(sqlqueue.Row) error, args ...sqlqueue.Value) error {
-	for i, arg := range args {
-		switch arg.(type) {
-		case []int64, []string:
-			list, _ := json.Marshal(arg) // Numbers and strings always encode.
-			args[i] = string(list)       // A nil one is null, which matches nothing.
-		}
-	}
-	return sqlqueue.Query(ctx, c.Querier, statement, each, args...)
-}
-
-func (c conn) Insert(ctx context.Context, records []sqlqueue.Record) error {
-	insert, err := c.PrepareContext(ctx, insertStatement)
-	if err != nil {
+	err := errors.Join(d.writer.closeStatements(), d.shared.closeStatements())
+	if !d.writer.ours {
 		return err
 	}
-	defer insert.Close()
-	now, unwatched := time.Now().Truncate(time.Millisecond).UnixMicro(), context.WithoutCancel(ctx) // Watching costs a goroutine a row.
-	for i := range records {
-		r := &records[i]
-		if _, err := insert.ExecContext(unwatched, r.Queue, min(now+r.Delay, sqlqueue.Never), r.Line, r.Turn, r.ID, r.Topic, r.Envelope, r.Metadata, r.Payload); err != nil {
-			return err
-		}
-	}
-	return nil
+	return errors.Join(err, d.writer.db.Close(), d.shared.db.Close())
 }

@@ -97,12 +97,12 @@ func parseURL(raw string, cfg *Config) (path string, err error) {
 }
 
 // DB returns the database, for tables and transactions of your own.
-func (t *Transport) DB() *sql.DB { return t.db.shared }
+func (t *Transport) DB() *sql.DB { return t.db.shared.db }
 
 // InTx returns a publisher whose messages are stored if, and only if, tx commits.
 // While tx has written, a Publish on the transport itself has to wait for it.
 func (t *Transport) InTx(tx *sql.Tx) bus.Publisher {
-	return sqlqueue.PublisherOn(t.queue, conn{tx})
+	return sqlqueue.PublisherOn(t.queue, conn{tx: tx})
 }
 
 // Inbox returns a handler whose effects happen once for each group and message ID,

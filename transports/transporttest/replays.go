@@ -58,6 +58,17 @@ func (replays) AReplayGoesToItsGroupAloneAtAttemptOne(t *scene) {
 	assert.Empty(t, t.list(billing))
 }
 
+func (replays) ALongRunOfLettersGoesWithoutItsNeighbours(t *scene) {
+	t.bury(placed, errDeclined, orders(120)...)
+	all := letterIDs(t.list(billing))
+	require.Len(t, all, 120)
+
+	assert.Equal(t, 30, t.delete(billing, bus.ByID(all[60:90]...)), "from the middle")
+	assert.Equal(t, 30, t.delete(billing, bus.ByID(all[:30]...)), "from the front")
+	assert.Equal(t, 20, t.delete(billing, bus.ByID(slices.Concat(all[30:40], all[50:60])...)), "round a gap")
+	assert.Equal(t, slices.Concat(all[40:50], all[90:]), letterIDs(t.list(billing)))
+}
+
 func (replays) OnlyTheChosenLettersGoAndTheRestKeepTheirOrder(t *scene) {
 	t.bury(placed, errDeclined, orders(6)...)
 	all := letterIDs(t.list(billing))

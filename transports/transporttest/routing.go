@@ -16,8 +16,20 @@ import (
 type routing struct{}
 
 func (routing) StarIsOneWordAndHashIsAnyNumber(t *scene) {
+	t.expectWildcardsToRoute(t.publish)
+}
+
+func (routing) ScheduledMessagesMatchTheSamePatterns(t *scene) {
+	delays := []time.Duration{0, 120 * time.Millisecond}
+	t.expectWildcardsToRoute(func(topic string, msgs ...*bus.Message) {
+		t.publishAfter(delays[0], topic, msgs...)
+		slices.Reverse(delays)
+	})
+}
+
+func (t *scene) expectWildcardsToRoute(publish func(topic string, msgs ...*bus.Message)) {
 	t.needs(Wildcards)
-	all := []string{"order", "order.placed", "order.eu.placed", "orders.placed", "placed"}
+	all := []string{"order", "order.placed", "order.eu.placed", "placed", "orders.placed"}
 	want := map[string][]string{
 		"order.placed":   {"order.placed"},
 		"order.*":        {"order.placed"},
@@ -33,7 +45,7 @@ func (routing) StarIsOneWordAndHashIsAnyNumber(t *scene) {
 		consumers[pattern] = t.consume(string(rune('a'+i)), pattern)
 	}
 	for _, topic := range all {
-		t.publish(topic, order())
+		publish(topic, order())
 	}
 
 	for pattern, consumer := range consumers {

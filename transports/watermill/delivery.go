@@ -31,8 +31,16 @@ func (c *consumer) hold(a arrival) bus.Delivery {
 func (d *delivery) Message() *bus.Message { return d.own }
 func (d *delivery) Info() bus.Info        { return d.info }
 
-func (d *delivery) Ack()     { d.settle(func() { d.finish(d.original.Ack) }) }
-func (d *delivery) Release() { d.settle(func() { d.finish(d.original.Release) }) }
+func (d *delivery) Ack()     { d.answer(d.original.Ack) }
+func (d *delivery) Release() { d.answer(d.original.Release) }
+
+// answer carries out a verb that does not block, unless the consumer is closing.
+func (d *delivery) answer(verb func()) {
+	if c := d.consumer; c.taking.Err() == nil && c.settling.Enter() {
+		defer c.settling.Leave()
+		d.finish(verb)
+	}
+}
 
 func (d *delivery) Retry(delay time.Duration, next bus.Info) {
 	c, due, parcel := d.consumer, time.Now().Add(delay), pack(d.msg, next)
@@ -58,18 +66,14 @@ func (d *delivery) replace(storeSuccessor func() error) {
 		}
 		warned = true
 	}
-	d.settle(func() {
+	if c.taking.Err() != nil {
+		return
+	}
+	c.settling.Start(func() {
 		if backoff.RetryNotify(storeSuccessor, tasks.Pacing(c.holding), warn) == nil {
 			d.finish(d.original.Ack)
 		}
 	})
-}
-
-// settle carries out a verb in the background, unless the consumer is closing.
-func (d *delivery) settle(verb func()) {
-	if c := d.consumer; c.taking.Err() == nil {
-		c.settling.Start(verb)
-	}
 }
 
 func (d *delivery) finish(answer func()) {

@@ -94,13 +94,16 @@ func (t *Transport) poll(ctx context.Context) {
 	}
 }
 
-// untilDue returns how long a reader that has emptied a queue may sleep, or zero for as long as it likes.
-func (t *Transport) untilDue(ctx context.Context, conn Conn, queue string) (time.Duration, error) {
+// untilDue sets wait, by the end of the transaction, to how long a reader that has
+// emptied a queue may sleep. Zero is for as long as it likes.
+func (t *Transport) untilDue(ctx context.Context, conn Conn, queue string, wait *time.Duration) error {
 	// One that fell due a moment ago was missed by the claim, or is in another's.
 	const moment = 20 * time.Millisecond
-	waits, err := column[int64](ctx, conn, t.sql.nextDue, queue, moment.Microseconds())
-	if len(waits) == 0 {
-		return 0, err
-	}
-	return max(time.Duration(waits[0])*time.Microsecond, time.Millisecond), err
+	*wait = 0
+	return conn.Send(ctx, t.sql.nextDue, func(row Row) error {
+		var micros int64
+		err := row.Scan(&micros)
+		*wait = max(time.Duration(micros)*time.Microsecond, time.Millisecond)
+		return err
+	}, queue, moment.Microseconds())
 }

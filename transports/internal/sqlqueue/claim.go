@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/window"
 )
 
 const (
@@ -21,12 +23,15 @@ const (
 func (c *consumer) fetch() {
 	var from int64
 	var scanned time.Time
+	var found batch
 	for c.closing.Err() == nil {
-		limit := c.awaitRoom()
+		limit := c.awaitRoom(found.crowded)
+		if found.crowded {
+			limit = min(limit, len(found.claimed)*5/4+1)
+		}
 		if time.Since(scanned) > rescanTime || from == 0 {
 			from, scanned = 0, time.Now()
 		}
-		var found batch
 		c.transport.insist(c.closing, "claim messages", func(context.Context) (err error) {
 			// A claim that was cut off might yet commit, and leave messages leased to nobody.
 			ctx, cancel := context.WithTimeout(c.life, attemptTime)
@@ -36,6 +41,7 @@ func (c *consumer) fetch() {
 			return err
 		})
 		for _, d := range found.claimed {
+			c.buffered.Add(int64(d.size()))
 			c.buffer.Push(d)
 		}
 		switch {
@@ -51,17 +57,20 @@ func (c *consumer) fetch() {
 	}
 }
 
-// awaitRoom returns how many messages to claim, once the buffer is half empty.
-func (c *consumer) awaitRoom() int {
+// awaitRoom returns how many messages to claim, once the buffer is half empty. After a
+// crowded claim it waits for more, since the next messages are waiting for those in hand.
+func (c *consumer) awaitRoom(crowded bool) int {
 	for c.closing.Err() == nil {
 		if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.claimed) > stallTime {
 			for _, d := range c.buffer.Drain() {
+				c.buffered.Add(-int64(d.size()))
 				d.Release()
 			}
 			c.pace.Reset()
 		}
 		held, unstored := c.load()
-		if room := c.pace.Room(held, c.buffer.Len()); room > 0 && unstored <= 2*c.pace.Window() {
+		busy := c.buffered.Load() > window.MaxBytes/2 || unstored > 2*c.pace.Window() || crowded && c.buffer.Len()+unstored > 0
+		if room := c.pace.Room(held, c.buffer.Len()); room > 0 && !busy {
 			return room
 		}
 		c.room.sleep(c.closing, stallTime)
@@ -73,6 +82,7 @@ func (c *consumer) awaitRoom() int {
 type batch struct {
 	claimed []*delivery
 	full    bool          // more may be ready
+	crowded bool          // it ended at messages whose keys were taken
 	lastDue int64         // of the last row read
 	wait    time.Duration // until the next falls due, if it was not full; zero if none will
 }
@@ -88,8 +98,14 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 	t := c.transport
 	token, began := rand.Int64()|1, time.Now()
 	var mine []*stored
-	err = t.db.Write(ctx, func(conn Conn) error {
-		mine = nil // The transaction may be tried again.
+	// If a lease is lost, its message is only delivered again. In an ordered group, that
+	// could be while we still handle it.
+	write := t.db.WriteUnsynced
+	if c.group.Ordered {
+		write = t.db.Write
+	}
+	err = write(ctx, func(conn Conn) error {
+		mine, found = nil, batch{} // The transaction may be tried again.
 		statement := t.sql.ready
 		if c.group.Ordered {
 			statement = t.sql.readyInOrder
@@ -101,6 +117,9 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 		if err != nil {
 			return err
 		}
+		if rows, found.crowded = dropWaitingTail(rows); found.crowded {
+			more = true
+		}
 		var early []*stored
 		for _, row := range rows {
 			if found.lastDue = row.due; row.head == row.seq {
@@ -110,20 +129,19 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 			}
 		}
 		if len(early) > 0 {
-			if err := conn.Query(ctx, t.sql.holdBack, nil, seqsOf(early)); err != nil {
+			if err := conn.Send(ctx, t.sql.holdBack, nil, seqsOf(early)); err != nil {
 				return err
 			}
 		}
 		if len(mine) > 0 {
-			if err := conn.Query(ctx, t.sql.lease, nil, seqsOf(mine), token, t.config.Lease.Microseconds()); err != nil {
+			if err := conn.Send(ctx, t.sql.lease, nil, seqsOf(mine), token, t.config.Lease.Microseconds()); err != nil {
 				return err
 			}
 		}
 		if found.full = more; more {
 			return nil
 		}
-		found.wait, err = t.untilDue(ctx, conn, c.queue)
-		return err
+		return t.untilDue(ctx, conn, c.queue, &found.wait)
 	})
 	if err != nil {
 		return batch{}, err
@@ -133,7 +151,7 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, row := range mine {
-		if row.lease != 0 {
+		if row.lease != Never {
 			row.lapses++
 		}
 		row.lease = token
@@ -146,11 +164,22 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 	return found, nil
 }
 
+// dropWaitingTail leaves out the rows after the last whose turn it is. They are in nobody's
+// way, and by the next claim their turn may have come, which saves holding them back.
+func dropWaitingTail(rows []*stored) (kept []*stored, dropped bool) {
+	for i, row := range slices.Backward(rows) {
+		if row.head == row.seq {
+			return rows[:i+1], i+1 < len(rows)
+		}
+	}
+	return rows, false
+}
+
 // lockLines has an ordered group's claims and outcomes take turns, so that a message
 // is never held back behind one that is just leaving.
 func (c *consumer) lockLines(ctx context.Context, conn Conn) error {
 	if !c.group.Ordered {
 		return nil
 	}
-	return conn.Query(ctx, c.transport.sql.lockGroup, nil, c.group.Name)
+	return conn.Send(ctx, c.transport.sql.lockGroup, nil, c.group.Name)
 }

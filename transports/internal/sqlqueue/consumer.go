@@ -23,7 +23,7 @@ type consumer struct {
 	pulls     bool
 	pace      *window.Pace
 	buffer    *ready.Queue[*delivery]
-	waiting   atomic.Int64 // workers in Next
+	buffered  atomic.Int64 // bytes
 
 	work    *alarm // the queue may have ready messages
 	room    *alarm // the window may have room
@@ -94,8 +94,6 @@ func (t *Transport) consume(ctx context.Context, group bus.Group, opts bus.Consu
 }
 
 func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
-	c.waiting.Add(1)
-	defer c.waiting.Add(-1)
 	for c.closing.Err() == nil {
 		d, err := c.take(ctx)
 		if err != nil {
@@ -116,7 +114,11 @@ func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
 func (c *consumer) take(ctx context.Context) (*delivery, error) {
 	if !c.pulls {
 		c.room.ring()
-		return c.buffer.Pop(ctx, c.closing.Done())
+		d, err := c.buffer.Pop(ctx, c.closing.Done())
+		if err == nil {
+			c.buffered.Add(-int64(d.size()))
+		}
+		return d, err
 	}
 	for {
 		if c.group.Ordered { // Our own outcomes may be what frees a key.

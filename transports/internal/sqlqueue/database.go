@@ -7,8 +7,10 @@
 package sqlqueue
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
@@ -16,6 +18,13 @@ import (
 
 // A Value is an argument of a statement, or the place for a column of its result.
 type Value = any //nolint:forbidigo // Database drivers take nothing more specific.
+
+var (
+	// ErrEnough ends a result early, and is no failure.
+	ErrEnough = errors.New("no more rows are wanted")
+	// ErrRoutesChanged means that records were routed by an old table.
+	ErrRoutesChanged = errors.New("the routes have changed")
+)
 
 // A Row is one row of a result.
 type Row interface {
@@ -25,8 +34,12 @@ type Row interface {
 // A Conn runs statements, which number their parameters from $1. An argument may
 // be an []int64 or a []string, for use with [Dialect.List].
 type Conn interface {
-	// Query calls each, which may be nil, for every row of the result.
+	// Query calls each, which may be nil, for every row of the result, or until it
+	// returns [ErrEnough].
 	Query(ctx context.Context, statement string, each func(Row) error, args ...Value) error
+	// Send is Query for a result that is not needed until the transaction ends. The
+	// statement may wait to share a round trip, and its error may then be a later call's.
+	Send(ctx context.Context, statement string, each func(Row) error, args ...Value) error
 	// Insert adds rows to reprise_messages in order, and announces their queues.
 	Insert(ctx context.Context, records []Record) error
 }
@@ -35,10 +48,12 @@ type Conn interface {
 type Database interface {
 	// Read runs statements that change nothing.
 	Read(ctx context.Context, statements func(Conn) error) error
-	// Write runs statements in one durable transaction.
+	// Write runs statements in one durable transaction. It may call them again if that fails.
 	Write(ctx context.Context, statements func(Conn) error) error
-	// Insert is Write for a single [Conn.Insert].
-	Insert(ctx context.Context, records []Record) error
+	// WriteUnsynced is Write for changes that a crash of the database's machine may undo.
+	WriteUnsynced(ctx context.Context, statements func(Conn) error) error
+	// InsertRouted does what the function [InsertRouted] does.
+	InsertRouted(ctx context.Context, routes int64, records []Record) error
 	// Listen calls announce with the queue of each insert that another process
 	// commits, as far as the database can tell, until ctx ends.
 	Listen(ctx context.Context, announce func(queue string))
@@ -80,27 +95,33 @@ type Check struct {
 	Fix       string
 }
 
-// Querier is what [sql.Conn] and [sql.Tx] have in common.
-type Querier interface {
-	QueryContext(ctx context.Context, query string, args ...Value) (*sql.Rows, error)
-	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
-}
-
-// Query implements [Conn.Query] on database/sql.
-func Query(ctx context.Context, q Querier, statement string, each func(Row) error, args ...Value) error {
-	rows, err := q.QueryContext(ctx, statement, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
+// ReadAll reads a result of database/sql as [Conn.Query] does, and closes it.
+func ReadAll(rows *sql.Rows, each func(Row) error) (err error) {
+	for err == nil && rows.Next() {
 		if each != nil {
-			if err := each(rows); err != nil {
-				return err
-			}
+			err = each(rows)
 		}
 	}
-	return rows.Err()
+	if errors.Is(err, ErrEnough) {
+		err = nil
+	}
+	return cmp.Or(err, rows.Close(), rows.Err())
+}
+
+// InsertRouted inserts records in a transaction, if the routes still have the version
+// by which they were routed. Otherwise it fails with [ErrRoutesChanged].
+func InsertRouted(ctx context.Context, db Database, routes int64, records []Record) error {
+	var current int64
+	err := db.Write(ctx, func(conn Conn) error {
+		if err := conn.Query(ctx, routesVersion, into(&current)); err != nil || current != routes {
+			return err
+		}
+		return conn.Insert(ctx, records)
+	})
+	if err == nil && current != routes {
+		return ErrRoutesChanged
+	}
+	return err
 }
 
 // into returns a function that scans a result's one row.

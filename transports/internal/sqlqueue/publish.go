@@ -163,28 +163,36 @@ func (t *Transport) commitCalls() {
 	}
 }
 
-func (t *Transport) commit(ctx context.Context, calls []*call) error {
+// commit routes the calls by the table that it knows, and again if that has changed.
+func (t *Transport) commit(ctx context.Context, calls []*call) (err error) {
 	if len(calls) == 0 {
 		return nil
 	}
-	var r *routes
-	err := t.db.Read(ctx, func(conn Conn) (err error) {
+	for r := t.routes.Load(); ; r = nil {
+		if r == nil {
+			if r, err = t.readRoutes(ctx); err != nil {
+				return err
+			}
+		}
+		size := 0
+		for _, c := range calls {
+			size += len(c.records) * max(len(r.match(c.topic)), 1)
+		}
+		records := make([]Record, 0, size)
+		for _, c := range calls {
+			records = t.route(records, r, c)
+		}
+		if err = t.db.InsertRouted(ctx, r.version, records); !errors.Is(err, ErrRoutesChanged) {
+			t.alarms.announce(records)
+			return err
+		}
+	}
+}
+
+func (t *Transport) readRoutes(ctx context.Context) (r *routes, err error) {
+	err = t.db.Read(ctx, func(conn Conn) (err error) {
 		r, err = t.currentRoutes(ctx, conn)
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	records := make([]Record, 0, len(calls)+len(calls[0].records))
-	for _, c := range calls {
-		records = t.route(records, r, c)
-	}
-	if len(records) == 0 {
-		return nil
-	}
-	if err := t.db.Insert(ctx, records); err != nil {
-		return err
-	}
-	t.alarms.announce(records)
-	return nil
+	return r, err
 }

@@ -8,9 +8,12 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/envelope"
+	"github.com/reprisebus/reprise/transports/internal/window"
 )
 
 // Never is the due time of a dead letter, and of a message that waits for its key's turn.
+// It is also the lease of a row that has none: it is as wide as a real one, so SQLite can
+// lease the row without writing its payload again.
 const Never = 1 << 62
 
 // The queues that are not a group's own.
@@ -111,7 +114,7 @@ type stored struct {
 }
 
 // readBytes bounds what one statement's rows may hold, however the sizes have changed since the last.
-const readBytes = 64 << 20
+const readBytes = window.MaxBytes
 
 // readRows runs a statement that selects {columns} and a head, up to a limit, which is
 // its last parameter. It reports whether there may be more.
@@ -120,9 +123,6 @@ func readRows(ctx context.Context, conn Conn, statement string, limit int, args 
 	columns := []Value{&s.seq, &s.due, &s.lease, &s.lapses, &s.Line, &s.ID, &s.Topic, &s.Envelope, &s.Metadata, &s.Payload, &s.head}
 	size := 0
 	err = conn.Query(ctx, statement, func(row Row) error {
-		if more = size > readBytes; more {
-			return nil
-		}
 		s = stored{}
 		if err := row.Scan(columns...); err != nil {
 			return err
@@ -134,6 +134,9 @@ func readRows(ctx context.Context, conn Conn, statement string, limit int, args 
 			s.Payload = []byte{}
 		}
 		rows, size = append(rows, new(s)), size+s.size()
+		if more = size > readBytes; more {
+			return ErrEnough
+		}
 		return nil
 	}, append(args, limit)...)
 	return rows, more || len(rows) == limit, err

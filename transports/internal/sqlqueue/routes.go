@@ -40,7 +40,7 @@ type routes struct {
 // currentRoutes returns a table that has every group declared before the call.
 func (t *Transport) currentRoutes(ctx context.Context, conn Conn) (*routes, error) {
 	var version int64
-	if err := conn.Query(ctx, t.sql.routesVersion, into(&version)); err != nil {
+	if err := conn.Query(ctx, routesVersion, into(&version)); err != nil {
 		return nil, err
 	}
 	if known := t.routes.Load(); known != nil && known.version == version {

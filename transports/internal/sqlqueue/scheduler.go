@@ -22,7 +22,7 @@ func (t *Transport) releaseScheduled(ctx context.Context) {
 					return err
 				}
 				if routed, err = t.reroute(ctx, conn, due); err == nil && !more {
-					wait, err = t.untilDue(ctx, conn, scheduledQueue)
+					err = t.untilDue(ctx, conn, scheduledQueue, &wait)
 				}
 				return err
 			})
@@ -51,7 +51,7 @@ func (t *Transport) reroute(ctx context.Context, conn Conn, rows []*stored) (rou
 			routed = append(routed, row.parked())
 		}
 	}
-	if err := conn.Query(ctx, t.sql.takeLetters, nil, seqsOf(rows)); err != nil {
+	if err := conn.Send(ctx, t.sql.takeLetters, nil, seqsOf(rows)); err != nil {
 		return nil, err
 	}
 	return routed, conn.Insert(ctx, routed)

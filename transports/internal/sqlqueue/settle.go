@@ -1,11 +1,15 @@
 package sqlqueue
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 )
+
+// outcomeSpacing lets outcomes gather after a commit, where no key is waiting for them.
+const outcomeSpacing = 2 * time.Millisecond
 
 // settle stores outcomes and renews leases until the consumer closes, and then
 // releases what is left. Outcomes that arrive during one commit make up the next.
@@ -18,7 +22,9 @@ func (c *consumer) settle() {
 			wait = max(renewal-time.Since(renewed), time.Millisecond)
 		}
 		c.verdict.sleep(c.closing, wait)
-		c.storeOutcomes()
+		if c.storeOutcomes(); !c.group.Ordered {
+			newAlarm().sleep(c.closing, outcomeSpacing)
+		}
 		if time.Since(renewed) >= renewal {
 			renewed = time.Now()
 			t.insist(c.closing, "renew leases", c.renew)
@@ -71,18 +77,21 @@ func (c *consumer) store(ctx context.Context, conn Conn, outcomes []*delivery) (
 	if err := c.lockLines(ctx, conn); err != nil {
 		return nil, err
 	}
-	var released, finished []*delivery
+	var released, acked, replaced []*delivery
 	for _, d := range outcomes {
-		if d.released {
+		switch {
+		case d.released:
 			released = append(released, d)
-		} else {
-			finished = append(finished, d)
+		case d.successor == nil && d.Line == 0:
+			acked = append(acked, d)
+		default:
+			replaced = append(replaced, d)
 		}
 	}
-	if _, err := whereLeased(ctx, conn, sql.release, released); err != nil {
+	if err := cmp.Or(sendLeased(ctx, conn, sql.release, released), sendLeased(ctx, conn, sql.remove, acked)); err != nil {
 		return nil, err
 	}
-	removed, err := whereLeased(ctx, conn, sql.remove, finished)
+	removed, err := whereLeased(ctx, conn, sql.remove, replaced)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +110,7 @@ func (c *consumer) store(ctx context.Context, conn Conn, outcomes []*delivery) (
 		}
 	}
 	if len(lines) > 0 { // A retry has kept its turn, so this passes on only the others.
-		err = conn.Query(ctx, sql.promote, nil, c.queue, lines)
+		err = conn.Send(ctx, sql.promote, nil, c.queue, lines)
 	}
 	return successors, err
 }
@@ -130,17 +139,31 @@ func (c *consumer) renew(ctx context.Context) error {
 	return err
 }
 
-// whereLeased runs a statement once for each claim that the deliveries came from,
-// and returns those whose rows it returned.
-func whereLeased(ctx context.Context, conn Conn, statement string, deliveries []*delivery, args ...Value) ([]*delivery, error) {
-	byLease := map[int64][]int64{}
+// byLease returns the rows of each claim that the deliveries came from.
+func byLease(deliveries []*delivery) map[int64][]int64 {
+	seqs := map[int64][]int64{}
 	for _, d := range deliveries {
-		byLease[d.lease] = append(byLease[d.lease], d.seq)
+		seqs[d.lease] = append(seqs[d.lease], d.seq)
 	}
+	return seqs
+}
+
+// sendLeased runs a statement on those of the deliveries' rows whose leases we still have.
+func sendLeased(ctx context.Context, conn Conn, statement string, deliveries []*delivery) error {
+	for lease, seqs := range byLease(deliveries) {
+		if err := conn.Send(ctx, statement, nil, seqs, lease); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// whereLeased is sendLeased that returns those deliveries.
+func whereLeased(ctx context.Context, conn Conn, statement string, deliveries []*delivery, args ...Value) ([]*delivery, error) {
 	type leased struct{ lease, seq int64 }
 	missed := map[leased]bool{}
-	for lease, seqs := range byLease {
-		hit, err := column[int64](ctx, conn, statement, append([]Value{seqs, lease}, args...)...)
+	for lease, seqs := range byLease(deliveries) {
+		hit, err := column[int64](ctx, conn, statement+" RETURNING seq", append([]Value{seqs, lease}, args...)...)
 		if err != nil {
 			return nil, err
 		}

@@ -13,12 +13,14 @@ type statements struct {
 	lease, renew, release, remove, holdBack, promote string
 	beginTrial, endTrial, lockGroup                  string
 	lastLetter, letters, takeLetters                 string
-	addGroup, group, addRoute, routes, routesVersion string
+	addGroup, group, addRoute, routes                string
 	changeRoutes, renewRoutes, expiredQueues         string
 	deleteRoutes, deleteQueues, admit, expireInbox   string
 	groups, census, deleteGroup, deletePatterns      string
 	attend, leave, expireConsumers                   string
 }
+
+const routesVersion = `SELECT routes FROM reprise_schema`
 
 var listParameter = regexp.MustCompile(`\{(in )?(bigint|text)s \$(\d)\}`)
 
@@ -54,11 +56,11 @@ func newStatements(d Dialect) statements {
 		dueSoon: sql(`SELECT value FROM {texts $1}
 			WHERE (SELECT due FROM reprise_messages WHERE queue = list.value ORDER BY due LIMIT 1) <= {now} + $2`),
 
-		lease: sql(`UPDATE reprise_messages SET due = {now} + $3, lapses = lapses + CASE lease WHEN 0 THEN 0 ELSE 1 END, lease = $2, turn = 1
+		lease: sql(`UPDATE reprise_messages SET due = {now} + $3, lapses = lapses + CASE lease WHEN {never} THEN 0 ELSE 1 END, lease = $2, turn = 1
 			WHERE seq {in bigints $1}`),
-		renew:    sql(`UPDATE reprise_messages SET due = {now} + $3` + leased + ` RETURNING seq`),
-		release:  sql(`UPDATE reprise_messages SET due = 0, lease = 0` + leased),
-		remove:   sql(`DELETE FROM reprise_messages` + leased + ` RETURNING seq`),
+		renew:    sql(`UPDATE reprise_messages SET due = {now} + $3` + leased),
+		release:  sql(`UPDATE reprise_messages SET due = 0, lease = {never}` + leased),
+		remove:   sql(`DELETE FROM reprise_messages` + leased),
 		holdBack: sql(`UPDATE reprise_messages SET due = {never} WHERE seq {in bigints $1}`),
 		promote:  sql(`UPDATE reprise_messages SET due = {now} WHERE seq IN (SELECT ` + head("list.value") + ` FROM {bigints $2}) AND due = {never}`),
 
@@ -76,7 +78,6 @@ func newStatements(d Dialect) statements {
 			ON CONFLICT DO NOTHING RETURNING queue`),
 		routes: `SELECT r.queue, r.pattern, g.name, g.ordered FROM reprise_routes r JOIN reprise_groups g ON g.name = r.group_name ORDER BY r.queue`,
 
-		routesVersion: `SELECT routes FROM reprise_schema`,
 		changeRoutes:  `UPDATE reprise_schema SET routes = routes + 1`,
 		renewRoutes:   sql(`UPDATE reprise_routes SET expires = {now} + $2 WHERE queue {in texts $1} RETURNING queue`),
 		expiredQueues: sql(`SELECT DISTINCT queue FROM reprise_routes WHERE expires < {now}`),
@@ -86,7 +87,7 @@ func newStatements(d Dialect) statements {
 		groups: sql(`SELECT g.name, coalesce(r.pattern, ''), (SELECT count(*) FROM reprise_consumers WHERE group_name = g.name AND expires > {now})
 			FROM reprise_groups g LEFT JOIN reprise_routes r ON r.group_name = g.name`),
 		census: sql(`SELECT queue, count(*) FILTER (WHERE due <= {now}),
-			(SELECT count(*) FROM reprise_messages WHERE queue = m.queue AND due > {now} AND due < {never} AND lease <> 0),
+			(SELECT count(*) FROM reprise_messages WHERE queue = m.queue AND due > {now} AND due < {never} AND lease <> {never}),
 			count(*) FILTER (WHERE due > {now} AND due < {never}), count(*) FILTER (WHERE due = {never}), {now} - min(due)
 			FROM reprise_messages m GROUP BY queue ORDER BY queue`),
 		deleteGroup:    `DELETE FROM reprise_groups WHERE name = $1`,

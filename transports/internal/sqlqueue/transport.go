@@ -80,7 +80,7 @@ func (t *Transport) Ping(ctx context.Context) error {
 	if err := t.usable(ctx); err != nil {
 		return err
 	}
-	return t.explain(t.db.Read(ctx, func(conn Conn) error { return conn.Query(ctx, t.sql.routesVersion, nil) }))
+	return t.explain(t.db.Read(ctx, func(conn Conn) error { return conn.Query(ctx, routesVersion, nil) }))
 }
 
 // Close implements [bus.Transport]. It waits at most 5 s for work in flight. A

@@ -12,8 +12,11 @@ import (
 
 const (
 	lookahead = 100 * time.Millisecond
-	maxAhead  = 4096     // messages beyond the concurrency
-	maxBytes  = 64 << 20 // of payload beyond the concurrency
+	maxAhead  = 4096 // messages beyond the concurrency
+	// MaxBytes is the most payload that a window should have beyond the concurrency.
+	MaxBytes = 32 << 20
+	// sizeSamples is how far back the average size reaches, which has to follow a jump at once.
+	sizeSamples = 32
 )
 
 // A Pace measures a handler. It is safe for concurrent use.
@@ -37,9 +40,8 @@ func (p *Pace) Observe(took time.Duration, size int) {
 	// The average reaches back over about one window, so it is steady for a quick
 	// handler and still follows a slow one.
 	p.samples = min(p.samples+1, 2*p.window())
-	weight := 1 / float64(p.samples)
-	p.took += weight * (float64(took) - p.took)
-	p.size += weight * (float64(size) - p.size)
+	p.took += (float64(took) - p.took) / float64(p.samples)
+	p.size += (float64(size) - p.size) / float64(min(p.samples, sizeSamples))
 }
 
 // Reset forgets what was observed, for when the handler has visibly stalled.
@@ -74,5 +76,5 @@ func (p *Pace) window() int {
 		return p.concurrency
 	}
 	byTime := float64(p.concurrency) * float64(lookahead) / (p.took + 1)
-	return p.concurrency + int(min(byTime, maxBytes/(p.size+1), maxAhead))
+	return p.concurrency + int(min(byTime, MaxBytes/(p.size+1), maxAhead))
 }
