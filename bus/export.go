@@ -26,7 +26,7 @@ const (
 )
 
 // WriteDeadLetter writes a letter as one line of an export, in one call of Write.
-// An export is JSON Lines, and keeps every byte; docs/testing.md has the format.
+// An export is JSON Lines, and keeps every byte; docs/formats.md has the format.
 //
 // The letter's Native is written if it implements [json.Marshaler].
 func WriteDeadLetter(w io.Writer, letter DeadLetter) error {

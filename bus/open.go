@@ -11,25 +11,30 @@ import (
 	"sync"
 )
 
-// An Opener connects to the transport that a URL names.
-type Opener func(ctx context.Context, url string) (Transport, error)
+type opener func(ctx context.Context, url string) (Transport, error)
 
 var (
 	openersMu sync.Mutex
-	openers   = map[string]Opener{}
+	openers   = map[string]opener{}
 
 	schemeOf = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
 )
 
 // Register makes [Open] use open for URLs of a scheme. A transport's package
 // calls it when imported. It panics if the scheme is taken.
-func Register(scheme string, open Opener) {
+func Register[T Transport](scheme string, open func(ctx context.Context, url string) (T, error)) {
 	openersMu.Lock()
 	defer openersMu.Unlock()
 	if openers[scheme] != nil {
 		panic("bus: the scheme " + scheme + " is registered twice")
 	}
-	openers[scheme] = open
+	openers[scheme] = func(ctx context.Context, url string) (Transport, error) {
+		t, err := open(ctx, url)
+		if err != nil {
+			return nil, err // A nil T would not be a nil Transport.
+		}
+		return t, nil
+	}
 }
 
 // Open connects to the transport that url names, such as memory:// or

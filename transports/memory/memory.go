@@ -16,13 +16,11 @@ import (
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/memo"
 )
 
 // maxPayload is RabbitMQ's default, so that a test in memory meets that limit.
 const maxPayload = 16 << 20
-
-// maxRoutes bounds the cache of topics' groups.
-const maxRoutes = 1 << 16
 
 func init() {
 	bus.Register("memory", func(_ context.Context, url string) (bus.Transport, error) {
@@ -58,7 +56,7 @@ type Transport struct {
 
 	mu     sync.Mutex
 	groups map[string]*group
-	routes map[string][]*group // by topic; emptied when a pattern is added
+	routes memo.Topics[[]*group]
 }
 
 var _ bus.Transport = (*Transport)(nil)
@@ -72,7 +70,6 @@ func New(opts ...Option) *Transport {
 		delayed: &timetable{},
 		parked:  &shelf{},
 		groups:  map[string]*group{},
-		routes:  map[string][]*group{},
 	}
 	for _, opt := range opts {
 		opt(t)
@@ -131,19 +128,14 @@ func (t *Transport) checkPublish(ctx context.Context, delay time.Duration, topic
 func (t *Transport) route(topic string) []*group {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	groups, known := t.routes[topic]
-	if !known {
+	return t.routes.Get(topic, func() (groups []*group) {
 		for _, g := range t.groups {
 			if g.Takes(topic) {
 				groups = append(groups, g)
 			}
 		}
-		if len(t.routes) == maxRoutes {
-			clear(t.routes)
-		}
-		t.routes[topic] = groups
-	}
-	return groups
+		return groups
+	})
 }
 
 // Declare implements [bus.Transport].
@@ -169,7 +161,7 @@ func (t *Transport) declare(ctx context.Context, spec bus.Group) (*group, error)
 	for _, pattern := range spec.Patterns {
 		if !slices.Contains(g.Patterns, pattern) {
 			g.Patterns = append(g.Patterns, pattern)
-			clear(t.routes)
+			t.routes.Forget()
 		}
 	}
 	return g, nil

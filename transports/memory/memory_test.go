@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -80,15 +79,4 @@ func TestTheLongestDelayIsKeptToTheNanosecondAndInOrder(t *testing.T) {
 		assert.Equal(t, []string{"a", "b", "c"}, take(t, consumer, 3))
 		assert.Equal(t, bus.MaxDelay, time.Since(start))
 	})
-}
-
-func TestEndlessNewTopicsDoNotGrowTheRouteCacheForEver(t *testing.T) {
-	transport := New()
-	require.NoError(t, transport.Declare(t.Context(), billing))
-	for i := range maxRoutes + 1 {
-		transport.route("order." + strconv.Itoa(i))
-	}
-
-	assert.LessOrEqual(t, len(transport.routes), maxRoutes)
-	assert.Len(t, transport.route("order.0"), 1)
 }

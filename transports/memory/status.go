@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/reprisebus/reprise/bus"
-	"github.com/reprisebus/reprise/transports/internal/sweep"
+	"github.com/reprisebus/reprise/transports/internal/census"
 )
 
 var _ bus.Inspector = (*Transport)(nil)
@@ -18,7 +18,7 @@ func (t *Transport) Status(ctx context.Context, names ...string) (status bus.Sta
 	status.Parked, status.Delayed = len(t.parked.tidy()), []bus.Delayed{{Name: "retries and scheduled", Count: t.delayed.len()}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	groups := sweep.Groups{}
+	groups := census.Groups{}
 	for name, g := range t.groups {
 		groups[name] = &bus.GroupStatus{
 			Name: name, Patterns: slices.Clone(g.Patterns),

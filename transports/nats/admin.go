@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reprisebus/reprise/bus"
-	"github.com/reprisebus/reprise/transports/internal/sweep"
+	"github.com/reprisebus/reprise/transports/internal/census"
 )
 
 var _ bus.Admin = (*Transport)(nil)
@@ -36,7 +36,7 @@ func (t *Transport) Status(ctx context.Context, names ...string) (bus.Status, er
 }
 
 func (t *Transport) status(ctx context.Context, names []string) (status bus.Status, known *table, err error) {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return status, nil, err
 	}
 	known, err = t.routes.since(ctx, time.Now())
@@ -45,7 +45,7 @@ func (t *Transport) status(ctx context.Context, names []string) (status bus.Stat
 	if err := cmp.Or(t.explain(err), deadErr, delayErr); err != nil {
 		return status, nil, err
 	}
-	groups := sweep.Groups{}
+	groups := census.Groups{}
 	for i, info := range known.consumers {
 		if name := known.groups[i].Name; name != "" {
 			g := groups.Of(name)
@@ -93,7 +93,7 @@ func (t *Transport) Retire(ctx context.Context, group string, patterns ...string
 
 // Watch implements [bus.Admin]. It is a plain subscription, which JetStream knows nothing of.
 func (t *Transport) Watch(ctx context.Context, w bus.Watch) error {
-	if err := cmp.Or(t.usable(ctx), bus.CheckPattern(w.Pattern)); err != nil {
+	if err := cmp.Or(t.calls.Check(ctx), bus.CheckPattern(w.Pattern)); err != nil {
 		return err
 	}
 	seen := make(chan *nats.Msg, 4096)
@@ -115,7 +115,7 @@ func (t *Transport) Watch(ctx context.Context, w bus.Watch) error {
 				w.Each(topic, decode(m.Header, m.Data, func() string { return "" }))
 			}
 		case <-t.closing.Done():
-			return t.usable(ctx)
+			return t.calls.Check(ctx)
 		case <-ctx.Done():
 			return nil
 		}

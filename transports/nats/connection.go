@@ -51,7 +51,7 @@ func (t *Transport) connect(ctx context.Context, s servers) error {
 
 	var failure error
 	err := backoff.Retry(func() (err error) {
-		t.conn, err = tasks.Obtain(ctx, &t.calls, func() (*nats.Conn, error) {
+		t.conn, err = tasks.Obtain(ctx, &t.calls.Group, func() (*nats.Conn, error) {
 			return nats.Connect(strings.Join(s.urls, ","), options...)
 		}, (*nats.Conn).Close)
 		if ctx.Err() == nil && unreachable(err) {

@@ -51,7 +51,7 @@ func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.Consu
 	if group.Ordered && opts.Pull {
 		return nil, fmt.Errorf("nats: group %q: %w: an ordered group cannot be pulled from", group.Name, errors.ErrUnsupported)
 	}
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return nil, err
 	}
 	c, err := t.newConsumer(ctx, group, opts, func(ctx context.Context) (jetstream.Consumer, error) { return t.declare(ctx, group) })
@@ -83,7 +83,7 @@ func (t *Transport) newConsumer(ctx context.Context, group bus.Group, opts bus.C
 	if !t.consumers.Start(c.run) {
 		c.shut()
 		c.end()
-		return nil, t.usable(ctx)
+		return nil, t.calls.Check(ctx)
 	}
 	return c, nil
 }
@@ -173,7 +173,7 @@ func (c *consumer) Close(ctx context.Context) error {
 		return nil
 	default:
 	}
-	time.AfterFunc(closeTime, c.end)
+	time.AfterFunc(tasks.CloseTime, c.end)
 	if err := tasks.Wait(ctx, c.finished); err != nil {
 		return fmt.Errorf("nats: close the consumer of group %q: %w", c.group.Name, err)
 	}

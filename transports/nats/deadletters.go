@@ -119,7 +119,7 @@ func (t *Transport) pages(ctx context.Context, group string) iter.Seq2[[]letter,
 
 // findGroup accepts a group that has gone if it left dead letters, as a temporary one may.
 func (t *Transport) findGroup(ctx context.Context, group string) error {
-	if err := t.usable(ctx); err != nil || group == bus.Parked {
+	if err := t.calls.Check(ctx); err != nil || group == bus.Parked {
 		return err
 	}
 	if err := bus.CheckGroup(group); err != nil {

@@ -5,14 +5,13 @@ import (
 	"maps"
 	"slices"
 	"time"
-)
 
-// stallTime is how long a message may wait for a worker before the buffer is given back.
-const stallTime = 2 * time.Second
+	"github.com/reprisebus/reprise/transports/internal/window"
+)
 
 // keepLeases tells the server that we are still working, until the consumer closes.
 func (c *consumer) keepLeases() {
-	ticker := time.NewTicker(min(c.lease/4, stallTime))
+	ticker := time.NewTicker(min(c.lease/4, window.StallTime))
 	defer ticker.Stop()
 	for {
 		select {
@@ -20,7 +19,7 @@ func (c *consumer) keepLeases() {
 		case <-c.closing.Done():
 			return
 		}
-		if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.arrived) > stallTime && c.order == nil {
+		if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.arrived) > window.StallTime && c.order == nil {
 			c.pace.Reset()
 			c.buffer.Drain()
 			c.giveBackAll(func(d *delivery) bool { return d.state == waiting })

@@ -15,6 +15,9 @@ import (
 
 const moverName = "mover"
 
+// keptKeys is how many keys the mover remembers before it drops those that it is done with.
+const keptKeys = 1 << 16
+
 // startMover takes delayed messages, as they fall due, on to the main stream. Every
 // open transport helps. The server's schedules cannot leave their stream, and in the
 // main one a message whose group had gone would vanish instead of being parked.
@@ -58,7 +61,7 @@ func (t *Transport) move(d *delivery, previous map[string]chan struct{}) {
 	to, msg := d.header.Get(headerTo), d.decode()
 	key, moved := bus.KeyOf(msg), make(chan struct{})
 	ahead, done := previous[key], sync.OnceFunc(func() { close(moved) })
-	if len(previous) >= maxTopics {
+	if len(previous) >= keptKeys {
 		maps.DeleteFunc(previous, func(_ string, moved chan struct{}) bool { return isClosed(moved) })
 	}
 	begun := d.replace("delayed message", func(ctx context.Context) error {

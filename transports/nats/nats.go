@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -22,17 +21,8 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
-// closeTime bounds how long Close waits for work in flight.
-const closeTime = 5 * time.Second
-
 func init() {
-	open := func(ctx context.Context, url string) (bus.Transport, error) {
-		t, err := New(ctx, url, Config{})
-		if err != nil {
-			return nil, err
-		}
-		return t, nil
-	}
+	open := func(ctx context.Context, url string) (*Transport, error) { return New(ctx, url, Config{}) }
 	bus.Register("nats", open)
 	bus.Register("tls", open)
 }
@@ -51,7 +41,7 @@ type Transport struct {
 	payloadLimit int
 	inFlight     *semaphore.Weighted
 	consumers    tasks.Group
-	calls        tasks.Group
+	calls        *tasks.Calls
 
 	closing   context.Context // ends when Close is called
 	life      context.Context // ends when Close has waited for work in flight
@@ -80,6 +70,7 @@ func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 	t.routes = newRoutes(t)
 	t.life, t.end = context.WithCancel(context.Background())
 	t.closing, t.shut = context.WithCancel(t.life)
+	t.calls = tasks.NewCalls(t.closing, "nats")
 	if err := t.start(ctx, servers); err != nil {
 		_ = t.Close(ctx)
 		return nil, t.explain(err)
@@ -112,7 +103,7 @@ func (t *Transport) GoString() string { return "nats.Transport(" + t.endpoint + 
 
 // Ping implements [bus.Transport].
 func (t *Transport) Ping(ctx context.Context) error {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return err
 	}
 	if !t.conn.IsConnected() {
@@ -131,7 +122,7 @@ func (t *Transport) flush(ctx context.Context) error {
 // Close implements [bus.Transport]. It waits at most 5 s for work in flight.
 func (t *Transport) Close(ctx context.Context) (err error) {
 	t.close.Do(func() {
-		ctx, cancel := context.WithTimeout(ctx, closeTime)
+		ctx, cancel := context.WithTimeout(ctx, tasks.CloseTime)
 		defer cancel()
 		t.shut()
 		calls, consumers := t.calls.Stop(), t.consumers.Stop()
@@ -149,17 +140,10 @@ func (t *Transport) Close(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *Transport) usable(ctx context.Context) error {
-	if t.closing.Err() != nil {
-		return fmt.Errorf("nats: %w", bus.ErrClosed)
-	}
-	return ctx.Err()
-}
-
-// call runs a user's call, which Close waits for and then cancels.
+// call runs a user's call, which Close waits for.
 func (t *Transport) call(ctx context.Context, run func(context.Context) error) error {
-	if err := t.usable(ctx); err != nil || !t.calls.Enter() {
-		return cmp.Or(err, t.usable(ctx))
+	if err := t.calls.Admit(ctx); err != nil {
+		return err
 	}
 	defer t.calls.Leave()
 	return run(ctx)

@@ -13,13 +13,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/memo"
 )
 
-const (
-	// tableLife bounds how long a deleted consumer goes unnoticed if its advisory is missed.
-	tableLife = 10 * time.Second
-	maxTopics = 1 << 16 // in the cache of one table
-)
+// tableLife bounds how long a deleted consumer goes unnoticed if its advisory is missed.
+const tableLife = 10 * time.Second
 
 // routes knows whether anyone takes a subject. The server does the routing, but
 // confirms a message that no consumer wants and then discards it.
@@ -38,7 +36,7 @@ type table struct {
 	groups    []bus.Group // of each consumer
 
 	mu    sync.Mutex
-	taken map[string]bool // by subject
+	taken memo.Topics[bool] // by subject
 }
 
 func newRoutes(t *Transport) *routes {
@@ -88,7 +86,7 @@ func (r *routes) since(ctx context.Context, when time.Time) (*table, error) {
 
 func (r *routes) list(ctx context.Context) (*table, error) {
 	t := r.transport
-	fresh := &table{listed: time.Now(), taken: map[string]bool{}}
+	fresh := &table{listed: time.Now()}
 	stream, err := t.js.Stream(ctx, t.layout.mainStream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fresh, t.createStreams(ctx)
@@ -117,22 +115,16 @@ func (r *routes) list(ctx context.Context) (*table, error) {
 func (tb *table) takes(l layout, subject string) bool {
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
-	taken, known := tb.taken[subject]
-	if known {
-		return taken
-	}
-	topic, isTopic := l.topicOf(subject)
-	for i, g := range tb.groups {
-		if config := tb.consumers[i].Config; isTopic && g.Name != "" {
-			taken = taken || g.Takes(topic)
-		} else if config.Durable != "" { // Other programs' consumers count too, but not a passing look.
-			filters := append(slices.Clip(config.FilterSubjects), config.FilterSubject)
-			taken = taken || slices.ContainsFunc(filters, func(filter string) bool { return covers(filter, subject) })
+	return tb.taken.Get(subject, func() (taken bool) {
+		topic, isTopic := l.topicOf(subject)
+		for i, g := range tb.groups {
+			if config := tb.consumers[i].Config; isTopic && g.Name != "" {
+				taken = taken || g.Takes(topic)
+			} else if config.Durable != "" { // Other programs' consumers count too, but not a passing look.
+				filters := append(slices.Clip(config.FilterSubjects), config.FilterSubject)
+				taken = taken || slices.ContainsFunc(filters, func(filter string) bool { return covers(filter, subject) })
+			}
 		}
-	}
-	if len(tb.taken) == maxTopics {
-		clear(tb.taken)
-	}
-	tb.taken[subject] = taken
-	return taken
+		return taken
+	})
 }

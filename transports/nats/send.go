@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nuid"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/fates"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
@@ -90,19 +91,7 @@ func (t *Transport) publish(ctx context.Context, delay time.Duration, topic stri
 		if err := bus.CheckPublish(delay, topic, msgs, t.payloadLimit); err != nil {
 			return err
 		}
-		var failed map[int]error
-		for i, p := range send(ctx) {
-			if p.err != nil {
-				if failed == nil {
-					failed = map[int]error{}
-				}
-				failed[i] = t.explain(p.err)
-			}
-		}
-		if failed != nil {
-			return &bus.PublishError{Topic: topic, Total: len(msgs), Failed: failed}
-		}
-		return nil
+		return fates.Gather(topic, send(ctx), func(p *parcel) error { return t.explain(p.err) })
 	})
 }
 

@@ -13,15 +13,15 @@ import (
 // routes, it inserts only if that is current, and it returns whether it did. The last
 // parameter signs the notifications.
 const insertStatement = `WITH routes AS (
-	SELECT coalesce(routes = $14, true) AS current FROM reprise_schema
+	SELECT coalesce(routes = $14::bigint, true) AS current FROM reprise_schema
 ), inserted AS (
 	INSERT INTO reprise_messages (queue, due, line, turn, topic, envelope, id, metadata, payload)
 	SELECT queue, least(` + now + ` + delay, $12), line, turn, topic, envelope,
-		substr($11::bytea, id, metadata - id), substr($11, metadata, payload - metadata), substr($11, payload, stop - payload)
+		substr(bytes, id, metadata - id), substr(bytes, metadata, payload - metadata), substr(bytes, payload, stop - payload)
 	FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::text[], $7::int[], $8::int[], $9::int[], $10::int[])
-		AS r(queue, delay, line, turn, topic, envelope, id, metadata, payload, stop)
+		AS r(queue, delay, line, turn, topic, envelope, id, metadata, payload, stop), (SELECT $11::bytea) AS all_bytes(bytes)
 	WHERE (SELECT current FROM routes)
-) SELECT current, (SELECT count(pg_notify('` + channel + `', $15 || queue)) FROM unnest($13::text[]) AS queue) FROM routes`
+) SELECT current, (SELECT count(pg_notify('` + channel + `', $15::text || queue)) FROM unnest($13::text[]) AS queue) FROM routes`
 
 // statementBytes keeps one statement well under the server's limit of 1 GiB.
 const statementBytes = 128 << 20

@@ -27,13 +27,7 @@ import (
 const defaultPoolSize = "16"
 
 func init() {
-	open := func(ctx context.Context, url string) (bus.Transport, error) {
-		t, err := New(ctx, url, Config{})
-		if err != nil {
-			return nil, err
-		}
-		return t, nil
-	}
+	open := func(ctx context.Context, url string) (*Transport, error) { return New(ctx, url, Config{}) }
 	bus.Register("postgres", open)
 	bus.Register("postgresql", open)
 }

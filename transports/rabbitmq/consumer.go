@@ -40,7 +40,7 @@ type consumer struct {
 
 // Consume implements [bus.Transport].
 func (t *Transport) Consume(ctx context.Context, group bus.Group, opts bus.ConsumeOptions) (bus.Consumer, error) {
-	if err := t.enter(ctx); err != nil {
+	if err := t.calls.Admit(ctx); err != nil {
 		return nil, err
 	}
 	defer t.calls.Leave()

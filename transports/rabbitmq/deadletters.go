@@ -153,7 +153,7 @@ func (t *Transport) take(ctx context.Context, group string, chosen bus.Filter, d
 
 // eachPage scans a group's dead letters.
 func (t *Transport) eachPage(ctx context.Context, group string, visit func(*scan, []*received) (more bool, err error)) (err error) {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return err
 	}
 	defer func() {

@@ -19,7 +19,7 @@ import (
 // tier for delays up to longest. A transport with [Config.NoDeclare] can then run
 // under a login that may declare nothing.
 func (t *Transport) Prepare(ctx context.Context, longest time.Duration, groups ...bus.Group) error {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return err
 	}
 	whole, sources, err := wholePlan(t.config, longest, groups)

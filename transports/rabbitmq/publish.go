@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/envelope"
+	"github.com/reprisebus/reprise/transports/internal/fates"
 )
 
 // Publish implements [bus.Publisher]. It returns once the broker has confirmed
@@ -59,7 +60,7 @@ func (t *Transport) PublishAfter(ctx context.Context, delay time.Duration, topic
 
 // publish checks and marshals all the messages, has them sent, and gathers their fates.
 func (t *Transport) publish(ctx context.Context, marshaler wamqp.Marshaler, delay time.Duration, topic string, msgs []*bus.Message, send func([]*parcel)) error {
-	if err := t.enter(ctx); err != nil {
+	if err := t.calls.Admit(ctx); err != nil {
 		return err
 	}
 	defer t.calls.Leave()
@@ -76,20 +77,7 @@ func (t *Transport) publish(ctx context.Context, marshaler wamqp.Marshaler, dela
 	}
 
 	send(parcels)
-
-	var failed map[int]error
-	for i, p := range parcels {
-		if p.err != nil {
-			if failed == nil {
-				failed = map[int]error{}
-			}
-			failed[i] = p.err
-		}
-	}
-	if failed != nil {
-		return &bus.PublishError{Topic: topic, Total: len(msgs), Failed: failed}
-	}
-	return nil
+	return fates.Gather(topic, parcels, func(p *parcel) error { return p.err })
 }
 
 // errNoTier explains a first hop that was returned. Only with NoDeclare does that last.

@@ -17,7 +17,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -25,17 +24,8 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
-// closeTime bounds how long Close waits for work in flight.
-const closeTime = 5 * time.Second
-
 func init() {
-	open := func(ctx context.Context, url string) (bus.Transport, error) {
-		t, err := New(ctx, url, Config{})
-		if err != nil {
-			return nil, err
-		}
-		return t, nil
-	}
+	open := func(ctx context.Context, url string) (*Transport, error) { return New(ctx, url, Config{}) }
 	bus.Register("amqp", open)
 	bus.Register("amqps", open)
 }
@@ -55,7 +45,7 @@ type Transport struct {
 	sender                *sender
 	events                *events
 
-	calls   *tasks.Group    // users' calls in flight
+	calls   *tasks.Calls
 	tasks   *tasks.Group    // our goroutines
 	closing context.Context // ends when Close is called
 	life    context.Context // ends when Close has waited for work in flight
@@ -85,12 +75,12 @@ func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 		instance:  strings.ToLower(rand.Text()[:12]),
 		givenBack: map[string]*atomic.Int64{},
 		events:    newEvents(cfg),
-		calls:     &tasks.Group{},
 		tasks:     &tasks.Group{},
 		consumers: map[*consumer]bool{},
 	}
 	t.life, t.end = context.WithCancel(context.Background())
 	t.closing, t.shut = context.WithCancel(t.life)
+	t.calls = tasks.NewCalls(t.closing, "rabbitmq")
 	t.publishing, t.consuming = newLink(t, "publishing"), newLink(t, "consuming")
 	t.topology, t.sender = newTopology(t.layout, t.consuming, cfg.NoDeclare), newSender(t, t.publishing)
 	go t.events.hook.Deliver(t.life) // Close does not wait for it, since the hook may call Close.
@@ -135,7 +125,7 @@ func (t *Transport) GoString() string { return fmt.Sprintf("rabbitmq.Transport(%
 
 // Declare implements [bus.Transport].
 func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return err
 	}
 	s, err := newSource(t.layout, t.config, group, t.instance)
@@ -150,7 +140,7 @@ func (t *Transport) Declare(ctx context.Context, group bus.Group) error {
 
 // Ping implements [bus.Transport]. It goes by the heartbeats, and sends nothing.
 func (t *Transport) Ping(ctx context.Context) error {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return err
 	}
 	for _, l := range []*link{t.consuming, t.publishing} {
@@ -165,7 +155,7 @@ func (t *Transport) Ping(ctx context.Context) error {
 // and not at all for a broker that is unreachable.
 func (t *Transport) Close(ctx context.Context) (err error) {
 	t.close.Do(func() {
-		ctx, cancel := context.WithTimeout(ctx, closeTime)
+		ctx, cancel := context.WithTimeout(ctx, tasks.CloseTime)
 		defer cancel()
 
 		t.mu.Lock()
@@ -191,21 +181,6 @@ func (t *Transport) Close(ctx context.Context) (err error) {
 		<-t.tasks.Stop()
 	})
 	return err
-}
-
-func (t *Transport) usable(ctx context.Context) error {
-	if t.closing.Err() != nil {
-		return fmt.Errorf("rabbitmq: %w", bus.ErrClosed)
-	}
-	return ctx.Err()
-}
-
-// enter admits a call that Close should wait for. The caller then leaves t.calls.
-func (t *Transport) enter(ctx context.Context) error {
-	if err := t.usable(ctx); err != nil || t.calls.Enter() {
-		return err
-	}
-	return t.usable(ctx)
 }
 
 // adopt runs a consumer until it or the transport is closed.

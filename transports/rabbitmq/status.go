@@ -11,14 +11,14 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/bus"
-	"github.com/reprisebus/reprise/transports/internal/sweep"
+	"github.com/reprisebus/reprise/transports/internal/census"
 )
 
 var _ bus.Admin = (*Transport)(nil)
 
 // An inventory is what a namespace has on the broker.
 type inventory struct {
-	groups   sweep.Groups        // with their patterns, but no counts
+	groups   census.Groups       // with their patterns, but no counts
 	queues   map[string][]string // by group: those that its messages wait in
 	tiers    []tier
 	bindings []listedBinding
@@ -28,7 +28,7 @@ type inventory struct {
 // takeInventory covers the named groups, or all that it can find.
 func (t *Transport) takeInventory(ctx context.Context, names []string) (inv inventory, err error) {
 	l := t.layout
-	inv = inventory{groups: sweep.Groups{}, queues: map[string][]string{}}
+	inv = inventory{groups: census.Groups{}, queues: map[string][]string{}}
 	inv.bindings, inv.unlisted = t.listBindings(ctx)
 	if inv.unlisted != nil {
 		for _, name := range names {
@@ -131,7 +131,7 @@ func (t *Transport) status(ctx context.Context, names []string) (status bus.Stat
 	for _, name := range names {
 		err = cmp.Or(err, bus.CheckGroup(name))
 	}
-	if err = cmp.Or(err, t.usable(ctx)); err != nil {
+	if err = cmp.Or(err, t.calls.Check(ctx)); err != nil {
 		return status, inv, err
 	}
 	if inv, err = t.takeInventory(ctx, names); err != nil {

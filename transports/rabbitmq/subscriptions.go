@@ -8,12 +8,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/reprisebus/reprise/transports/internal/tasks"
+	"github.com/reprisebus/reprise/transports/internal/window"
 )
 
 const (
-	// A message that has waited this long for a worker is given back, with all
-	// behind it. The smallest window is more patient: it is soon refilled anyway.
-	stallTime        = 2 * time.Second
+	// The smallest window is given back later than others, since it is soon refilled anyway.
 	patientStallTime = time.Minute
 
 	// A consumer without acks stops its subscription when it holds this much.
@@ -30,7 +29,7 @@ func (s *session) review() error {
 	if c.source.Ordered {
 		return s.reviewHeld()
 	}
-	patience := stallTime
+	patience := window.StallTime
 	if s.window == c.pace.Concurrency() {
 		patience = patientStallTime
 	}

@@ -16,7 +16,7 @@ import (
 // message, so the watcher's binds only with keys that other queues have when it starts.
 // Finding those takes the management API.
 func (t *Transport) Watch(ctx context.Context, w bus.Watch) error {
-	if err := cmp.Or(t.usable(ctx), bus.CheckPattern(w.Pattern)); err != nil {
+	if err := cmp.Or(t.calls.Check(ctx), bus.CheckPattern(w.Pattern)); err != nil {
 		return err
 	}
 	keys, err := t.watchKeys(ctx, w)

@@ -21,13 +21,7 @@ import (
 )
 
 func init() {
-	bus.Register("sqlite", func(ctx context.Context, url string) (bus.Transport, error) {
-		t, err := New(ctx, url, Config{})
-		if err != nil {
-			return nil, err
-		}
-		return t, nil
-	})
+	bus.Register("sqlite", func(ctx context.Context, url string) (*Transport, error) { return New(ctx, url, Config{}) })
 }
 
 // Config holds the settings Lease, Unroutable, InboxRetention and Logger. Its zero

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
-	"github.com/reprisebus/reprise/transports/internal/sweep"
+	"github.com/reprisebus/reprise/transports/internal/census"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
 // watchers is the temporary group of those who watch. It does not count as taking a message.
@@ -16,15 +17,15 @@ const watchers = "(watchers)"
 
 var _ bus.Admin = (*Transport)(nil)
 
-// A census counts one queue's rows.
-type census struct {
+// A tally counts one queue's rows.
+type tally struct {
 	queue                        string
 	ready, leased, delayed, held int // held ones are dead, parked, or behind their key
 	oldestReady                  time.Duration
 }
 
-func (t *Transport) takeCensus(ctx context.Context, conn Conn) (queues []census, groups sweep.Groups, err error) {
-	groups = sweep.Groups{}
+func (t *Transport) takeCensus(ctx context.Context, conn Conn) (queues []tally, groups census.Groups, err error) {
+	groups = census.Groups{}
 	err = conn.Query(ctx, t.sql.groups, func(row Row) error {
 		var name, pattern string
 		var consumers int
@@ -37,7 +38,7 @@ func (t *Transport) takeCensus(ctx context.Context, conn Conn) (queues []census,
 	})
 	delete(groups, watchers)
 	return queues, groups, cmp.Or(err, conn.Query(ctx, t.sql.census, func(row Row) error {
-		var c census
+		var c tally
 		var waited int64
 		err := row.Scan(&c.queue, &c.ready, &c.leased, &c.delayed, &c.held, &waited)
 		c.delayed -= c.leased
@@ -62,7 +63,7 @@ func (t *Transport) Status(ctx context.Context, names ...string) (status bus.Sta
 	return status, err
 }
 
-func (t *Transport) status(ctx context.Context, conn Conn, names []string) (status bus.Status, queues []census, err error) {
+func (t *Transport) status(ctx context.Context, conn Conn, names []string) (status bus.Status, queues []tally, err error) {
 	queues, groups, err := t.takeCensus(ctx, conn)
 	if err != nil {
 		return status, nil, err
@@ -125,7 +126,7 @@ func (t *Transport) Watch(ctx context.Context, w bus.Watch) (err error) {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tasks.CloseTime)
 		defer cancel()
 		t.mu.Lock()
 		delete(t.temporary, c.queue)
@@ -150,7 +151,7 @@ func (t *Transport) Watch(ctx context.Context, w bus.Watch) (err error) {
 // Diagnose implements [bus.Admin].
 func (t *Transport) Diagnose(ctx context.Context, _ ...string) (findings []bus.Finding, err error) {
 	var version string
-	var queues []census
+	var queues []tally
 	err = t.read(ctx, func(ctx context.Context, conn Conn) (err error) {
 		findings = nil
 		for _, check := range t.dialect.Checks {

@@ -11,13 +11,9 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/window"
 )
 
-const (
-	// stallTime is how long a message may wait for a worker before the buffer is given back.
-	stallTime = 2 * time.Second
-	// rescanTime is how long claims may go on from where the last one ended. That skips
-	// the index entries of deleted rows, but also messages that were committed late.
-	rescanTime = 250 * time.Millisecond
-)
+// rescanTime is how long claims may go on from where the last one ended. That skips
+// the index entries of deleted rows, but also messages that were committed late.
+const rescanTime = 250 * time.Millisecond
 
 // fetch keeps the buffer filled to the window until the consumer closes.
 func (c *consumer) fetch() {
@@ -50,7 +46,7 @@ func (c *consumer) fetch() {
 		case from > 0:
 			from = 0
 		case c.buffer.Len() > 0: // Come back to see whether it stalls.
-			c.work.sleep(c.closing, min(cmp.Or(found.wait, stallTime), stallTime))
+			c.work.sleep(c.closing, min(cmp.Or(found.wait, window.StallTime), window.StallTime))
 		default:
 			c.work.sleep(c.closing, found.wait)
 		}
@@ -61,7 +57,7 @@ func (c *consumer) fetch() {
 // crowded claim it waits for more, since the next messages are waiting for those in hand.
 func (c *consumer) awaitRoom(crowded bool) int {
 	for c.closing.Err() == nil {
-		if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.claimed) > stallTime {
+		if oldest, ok := c.buffer.Peek(); ok && time.Since(oldest.claimed) > window.StallTime {
 			for _, d := range c.buffer.Drain() {
 				c.buffered.Add(-int64(d.size()))
 				d.Release()
@@ -73,7 +69,7 @@ func (c *consumer) awaitRoom(crowded bool) int {
 		if room := c.pace.Room(held, c.buffer.Len()); room > 0 && !busy {
 			return room
 		}
-		c.room.sleep(c.closing, stallTime)
+		c.room.sleep(c.closing, window.StallTime)
 	}
 	return 0
 }

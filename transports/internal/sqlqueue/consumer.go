@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/ready"
+	"github.com/reprisebus/reprise/transports/internal/tasks"
 	"github.com/reprisebus/reprise/transports/internal/window"
 )
 
@@ -88,7 +89,7 @@ func (t *Transport) consume(ctx context.Context, group bus.Group, opts bus.Consu
 		remove()
 		c.shut()
 		c.end()
-		return nil, t.usable(ctx)
+		return nil, t.calls.Check(ctx)
 	}
 	return c, nil
 }
@@ -162,7 +163,7 @@ func (c *consumer) Close(ctx context.Context) error {
 	case <-c.finished:
 		defer c.end()
 	case <-ctx.Done():
-		time.AfterFunc(closeTime, c.end) // Finishing late is still far quicker than a lease.
+		time.AfterFunc(tasks.CloseTime, c.end) // Finishing late is still far quicker than a lease.
 	}
 	if held, unstored := c.load(); held+unstored > 0 && c.life.Err() == nil {
 		return fmt.Errorf("close the consumer of group %q: %d messages may come again: %w",

@@ -51,8 +51,8 @@ func (t *Transport) publish(ctx context.Context, out bus.Outgoing) error {
 	if c == nil {
 		return err
 	}
-	if !t.calls.Enter() {
-		return t.usable(ctx)
+	if err := t.calls.Admit(ctx); err != nil {
+		return err
 	}
 	defer t.calls.Leave()
 	select {
@@ -91,7 +91,7 @@ func PublisherOn(t *Transport, conn Conn) bus.Publisher {
 
 // newCall returns nil if there is nothing to store.
 func (t *Transport) newCall(ctx context.Context, out bus.Outgoing) (*call, error) {
-	err := cmp.Or(t.usable(ctx), bus.CheckPublish(out.Delay, out.Topic, out.Messages, MaxPayload))
+	err := cmp.Or(t.calls.Check(ctx), bus.CheckPublish(out.Delay, out.Topic, out.Messages, MaxPayload))
 	if err != nil || len(out.Messages) == 0 {
 		return nil, err
 	}

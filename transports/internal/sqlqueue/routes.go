@@ -9,13 +9,11 @@ import (
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/transports/internal/memo"
 )
 
-const (
-	// temporaryLife is how long an instance's own queue outlasts a process that did not close.
-	temporaryLife = 5 * time.Minute
-	maxTopics     = 1 << 16 // in the cache of one routing table
-)
+// temporaryLife is how long an instance's own queue outlasts a process that did not close.
+const temporaryLife = 5 * time.Minute
 
 // PrivatePrefix starts the topics that no wildcard matches, so that an outbox or a
 // wrapped Pub/Sub can share a database with groups that take everything.
@@ -34,7 +32,7 @@ type routes struct {
 	patterns []string
 
 	mu      sync.Mutex
-	byTopic map[string][]target
+	byTopic memo.Topics[[]target]
 }
 
 // currentRoutes returns a table that has every group declared before the call.
@@ -46,7 +44,7 @@ func (t *Transport) currentRoutes(ctx context.Context, conn Conn) (*routes, erro
 	if known := t.routes.Load(); known != nil && known.version == version {
 		return known, nil
 	}
-	r := &routes{version: version, byTopic: map[string][]target{}}
+	r := &routes{version: version}
 	err := conn.Query(ctx, t.sql.routes, func(row Row) error {
 		var to target
 		var pattern string
@@ -64,23 +62,17 @@ func (t *Transport) currentRoutes(ctx context.Context, conn Conn) (*routes, erro
 func (r *routes) match(topic string) []target {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	matched, known := r.byTopic[topic]
-	if known {
-		return matched
-	}
-	for i, pattern := range r.patterns {
-		if pattern == topic || bus.Match(pattern, topic) && !strings.HasPrefix(topic, PrivatePrefix) {
-			matched = append(matched, r.targets[i])
+	return r.byTopic.Get(topic, func() (matched []target) {
+		for i, pattern := range r.patterns {
+			if pattern == topic || bus.Match(pattern, topic) && !strings.HasPrefix(topic, PrivatePrefix) {
+				matched = append(matched, r.targets[i])
+			}
 		}
-	}
-	if !slices.ContainsFunc(matched, func(to target) bool { return to.group != watchers }) {
-		matched = nil
-	}
-	if len(r.byTopic) == maxTopics {
-		clear(r.byTopic)
-	}
-	r.byTopic[topic] = slices.Compact(matched)
-	return r.byTopic[topic]
+		if !slices.ContainsFunc(matched, func(to target) bool { return to.group != watchers }) {
+			return nil
+		}
+		return slices.Compact(matched)
+	})
 }
 
 // queuesOf returns a group's queue, or each instance's if it is temporary.

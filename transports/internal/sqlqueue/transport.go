@@ -1,7 +1,6 @@
 package sqlqueue
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,14 +10,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
-
-// closeTime bounds how long Close waits for work in flight.
-const closeTime = 5 * time.Second
 
 // Transport is a [bus.Transport] on a SQL database.
 type Transport struct {
@@ -34,11 +29,12 @@ type Transport struct {
 	watching    atomic.Bool
 	outage      atomic.Pointer[error] // the latest failure that is being waited out
 
-	calls, consumers, chores tasks.Group
-	closing                  context.Context // ends when Close is called
-	life                     context.Context // ends when Close has waited for work in flight
-	shut, end                context.CancelFunc
-	close                    sync.Once
+	calls             *tasks.Calls
+	consumers, chores tasks.Group
+	closing           context.Context // ends when Close is called
+	life              context.Context // ends when Close has waited for work in flight
+	shut, end         context.CancelFunc
+	close             sync.Once
 
 	mu        sync.Mutex
 	temporary map[string]bus.Group // by queue
@@ -59,6 +55,7 @@ func New(ctx context.Context, db Database, dialect Dialect, cfg Config) (*Transp
 	}
 	t.life, t.end = context.WithCancel(context.Background())
 	t.closing, t.shut = context.WithCancel(t.life)
+	t.calls = tasks.NewCalls(t.closing, dialect.Name)
 	err := t.config.complete()
 	if err == nil {
 		err = t.persist(ctx, t.migrate)
@@ -77,7 +74,7 @@ func New(ctx context.Context, db Database, dialect Dialect, cfg Config) (*Transp
 
 // Ping implements [bus.Transport].
 func (t *Transport) Ping(ctx context.Context) error {
-	if err := t.usable(ctx); err != nil {
+	if err := t.calls.Check(ctx); err != nil {
 		return err
 	}
 	return t.explain(t.db.Read(ctx, func(conn Conn) error { return conn.Query(ctx, routesVersion, nil) }))
@@ -87,7 +84,7 @@ func (t *Transport) Ping(ctx context.Context) error {
 // pool or database that the caller gave stays open.
 func (t *Transport) Close(ctx context.Context) (err error) {
 	t.close.Do(func() {
-		ctx, cancel := context.WithTimeout(ctx, closeTime)
+		ctx, cancel := context.WithTimeout(ctx, tasks.CloseTime)
 		defer cancel()
 		t.shut()
 		calls, consumers := t.calls.Stop(), t.consumers.Stop()
@@ -106,13 +103,6 @@ func (t *Transport) Close(ctx context.Context) (err error) {
 		err = errors.Join(err, t.db.Close())
 	})
 	return err
-}
-
-func (t *Transport) usable(ctx context.Context) error {
-	if t.closing.Err() != nil {
-		return fmt.Errorf("%s: %w", t.dialect.Name, bus.ErrClosed)
-	}
-	return ctx.Err()
 }
 
 // explain names the database in an error, and the outage that a deadline passed in.
@@ -136,8 +126,8 @@ func (t *Transport) write(ctx context.Context, statements func(context.Context, 
 }
 
 func (t *Transport) call(ctx context.Context, run func(context.Context, func(Conn) error) error, statements func(context.Context, Conn) error) error {
-	if err := t.usable(ctx); err != nil || !t.calls.Enter() {
-		return cmp.Or(err, t.usable(ctx))
+	if err := t.calls.Admit(ctx); err != nil {
+		return err
 	}
 	defer t.calls.Leave()
 	ctx, cancel := context.WithCancel(ctx)

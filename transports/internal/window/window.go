@@ -19,6 +19,10 @@ const (
 	sizeSamples = 32
 )
 
+// StallTime is how long a message may wait for a worker. After that the consumer gives
+// it back, with all behind it.
+const StallTime = 2 * time.Second
+
 // A Pace measures a handler. It is safe for concurrent use.
 type Pace struct {
 	concurrency int

@@ -1,4 +1,5 @@
-package sweep
+// Package census gathers what a transport holds, for its Status.
+package census
 
 import (
 	"cmp"
