@@ -54,7 +54,8 @@ func Permanent(err error) error {
 }
 
 // RetryAfter asks for the next attempt after d. It overrides the delay of the
-// retry middleware's schedule, but not its number of retries.
+// retry middleware's schedule, but not its number of retries; on a route without
+// that middleware, nothing limits them. [ParseRetryAfter] reads d from an HTTP header.
 func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		err = fmt.Errorf("retry asked for after %v", d)
@@ -63,7 +64,8 @@ func RetryAfter(err error, d time.Duration) error {
 }
 
 // Snooze asks for the message again after d. It spends no attempt and adds
-// nothing to the history, so nothing limits how often a message is snoozed.
+// nothing to the history, so nothing limits how often a message is snoozed. In an
+// ordered group, the message's key waits with it and other keys go on.
 func Snooze(d time.Duration) error {
 	return &verdictError{Verdict{Snoozed, max(d, 0)}, fmt.Errorf("snoozed for %v", d)}
 }
