@@ -19,8 +19,13 @@ const defaultOpenTime = 10 * time.Second
 // and a probe that fails spends none either. Put it after [Retry].
 //
 // Each route gets a breaker of its own. The zero Settings open it after six
-// failures in a row, for 10 s. Errors that are [bus.Permanent] or [bus.Snooze]
-// are not counted, unless settings has its own IsExcluded.
+// failures in a row, for 10 s. Errors that are [bus.Permanent], [bus.Snooze] or
+// [bus.Pause] are not counted, unless settings has its own IsExcluded;
+// [bus.RetryAfter] is.
+//
+// The pause stops every message of the route. Where each customer has a server of
+// their own, leave the breaker out and make the route ordered by customer: a failing
+// message then holds back its own key alone.
 func CircuitBreaker(settings gobreaker.Settings) bus.Middleware {
 	return func(next bus.Handler) bus.Handler {
 		b := newBreaker(settings)

@@ -175,3 +175,12 @@ func TestRetryWithoutAScheduleIsAWiringMistake(t *testing.T) {
 	r.Handle("billing", "order.*", hang, router.Use(middleware.Retry(nil)))
 	assert.ErrorContains(t, r.Run(t.Context()), "a middleware is nil")
 }
+
+func TestWithoutRetryNothingLimitsAHandlersRetryAfter(t *testing.T) {
+	inService(t, func(s *service) {
+		s.publish("1")
+		calls := s.runFor(100*time.Minute+time.Second, 1, returning(bus.RetryAfter(errDeclined, time.Minute)))
+		assert.Len(s, calls, 101)
+		s.expectDeadLetters(0)
+	})
+}
