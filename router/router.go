@@ -54,7 +54,8 @@ func New(transport bus.Transport, opts ...Option) *Router {
 }
 
 // Use adds middleware to every route, whether that was registered before or
-// after. The first is outermost, and all of it is outside a route's own.
+// after. The first is outermost, and all of it is outside a route's own,
+// unless a middleware has a [bus.Place].
 func (r *Router) Use(middleware ...bus.Middleware) {
 	r.wire(func() { r.middleware = append(r.middleware, middleware...) })
 }

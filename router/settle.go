@@ -14,32 +14,34 @@ const strayOffers = 30
 
 var errGoexit = errors.New("the handler ended its goroutine without returning")
 
-// deliver runs the chain for one delivery and calls exactly one verb on it.
+// deliver handles one delivery, unless its topic is outside the group's patterns.
 func (rt *route) deliver(ctx context.Context, d bus.Delivery) {
-	info := d.Info()
-	if !rt.group.Takes(info.Topic) {
-		rt.decline(ctx, d, info)
-		return
+	chain, info := rt.chain, d.Info()
+	if rt.group.Takes(info.Topic) {
+		info.StraySince = time.Time{}
+	} else if chain = rt.strayChain; info.StraySince.IsZero() {
+		info.StraySince = time.Now()
 	}
-	info.StraySince = time.Time{}
+	rt.settle(ctx, d, info, chain)
+}
 
+// settle runs a chain for one delivery and calls exactly one verb on it.
+func (rt *route) settle(ctx context.Context, d bus.Delivery, info bus.Info, chain bus.Handler) {
 	msg := d.Message()
-	err := rt.chain(bus.NewContext(ctx, info, msg), msg)
+	err := chain(bus.NewContext(ctx, info, msg), msg)
 
-	switch verdict := bus.VerdictOf(err); {
-	case verdict.Outcome == bus.Succeeded:
+	switch verdict := bus.VerdictOf(err); verdict.Outcome {
+	case bus.Succeeded:
 		d.Ack()
-	case ctx.Err() != nil: // The failure may be shutdown's doing, so it is not held against the message.
+	case bus.Failed: // decide leaves only ErrShutdown without a verdict.
 		d.Release()
-	case verdict.Delay > bus.MaxDelay:
-		rt.deadLetter(ctx, d, info, fmt.Errorf("%w; after: %w", bus.CheckDelay(verdict.Delay), err))
-	case verdict.Outcome == bus.Retried:
+	case bus.Retried:
 		next := info.WithFailure(err)
 		next.Attempt++
 		redeliver(d, verdict.Delay, next)
-	case verdict.Outcome == bus.Snoozed:
+	case bus.Snoozed:
 		redeliver(d, verdict.Delay, info)
-	case verdict.Outcome == bus.Paused:
+	case bus.Paused:
 		if rt.brake.pauseFor(verdict.Delay) {
 			rt.router.logger.WarnContext(ctx, "reprise: route paused", "group", info.Group, "for", verdict.Delay, "error", err)
 		}
@@ -49,17 +51,29 @@ func (rt *route) deliver(ctx context.Context, d bus.Delivery) {
 	}
 }
 
-// decline deals with a message that came through a pattern this version of the
-// group does not have. During a deployment another version may want it.
-func (rt *route) decline(ctx context.Context, d bus.Delivery, info bus.Info) {
-	if info.StraySince.IsZero() {
-		info.StraySince = time.Now()
+// decide gives a failure its last verdict, or returns [bus.ErrShutdown] in its place.
+func decide(ctx context.Context, err error) error {
+	switch verdict := bus.VerdictOf(err); {
+	case err == nil:
+		return nil
+	case errors.Is(context.Cause(ctx), bus.ErrShutdown): // The failure may be shutdown's doing, so it is not held against the message.
+		return bus.ErrShutdown
+	case verdict.Delay > bus.MaxDelay:
+		return bus.Permanent(fmt.Errorf("%w; after: %w", bus.CheckDelay(verdict.Delay), err))
+	case verdict.Outcome == bus.Failed:
+		return bus.Permanent(err)
 	}
+	return err
+}
+
+// decline stands in for the handler when a message came through a pattern that this
+// version of the group does not have. During a deployment another version may want it.
+func (rt *route) decline(ctx context.Context, _ *bus.Message) error {
+	info := bus.InfoFrom(ctx)
 	if time.Since(info.StraySince) < rt.router.strayGrace {
-		redeliver(d, max(rt.router.strayGrace/strayOffers, time.Millisecond), info)
-		return
+		return bus.Snooze(min(max(rt.router.strayGrace/strayOffers, time.Millisecond), bus.MaxDelay))
 	}
-	rt.deadLetter(ctx, d, info, fmt.Errorf("topic %q is outside the group's patterns %q", info.Topic, rt.group.Patterns))
+	return fmt.Errorf("topic %q is outside the group's patterns %q", info.Topic, rt.group.Patterns)
 }
 
 func redeliver(d bus.Delivery, delay time.Duration, next bus.Info) {

@@ -43,10 +43,15 @@ func (rt *route) try(taking, ctx context.Context, s bus.Suspect) {
 		defer context.AfterFunc(ctx, end)()
 	}
 	if crashes >= maxCrashes {
-		rt.deadLetter(ctx, s, s.Info(), fmt.Errorf("the process died %d times while it was handling this message alone", crashes))
+		rt.settle(ctx, s, s.Info(), rt.crashedChain)
 	} else {
 		rt.deliver(ctx, s)
 	}
+}
+
+// blame stands in for the handler when a message has ended the process often enough.
+func blame(context.Context, *bus.Message) error {
+	return fmt.Errorf("the process died %d times while it was handling this message alone", maxCrashes)
 }
 
 // The dock keeps all of a router's handlers out while a suspect is on trial. One

@@ -40,7 +40,8 @@ func BenchmarkTelemetry(b *testing.B) {
 			}
 		})
 		b.Run(setup.name+"/process", func(b *testing.B) {
-			process := telemetry.Process(succeed)
+			_, moved, next := telemetry.Process(succeed).Unwrap() // as the router does
+			process := moved(next)
 			ctx := bus.NewContext(b.Context(), bus.Info{Group: "billing", Topic: "order", Attempt: 1}, msg)
 			b.ReportAllocs()
 			for b.Loop() {

@@ -35,7 +35,8 @@ type service struct {
 }
 
 // withService runs a test in virtual time.
-func withService(t *testing.T, cfg otel.Config, test func(s *service)) {
+// The middleware is listed before Process.
+func withService(t *testing.T, cfg otel.Config, test func(s *service), before ...bus.Middleware) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &service{T: t, transport: memory.New(), spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
 		t.Cleanup(func() { assert.NoError(t, s.transport.Close(context.WithoutCancel(t.Context()))) })
@@ -48,6 +49,7 @@ func withService(t *testing.T, cfg otel.Config, test func(s *service)) {
 		s.tracer = cfg.TracerProvider.Tracer("test")
 		s.publisher = bus.Intercept(s.transport, s.telemetry.Send)
 		s.router = router.New(s.transport, router.Logger(slog.New(slog.DiscardHandler)))
+		s.router.Use(before...)
 		s.router.Use(s.telemetry.Process)
 		test(s)
 	})

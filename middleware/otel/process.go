@@ -19,14 +19,16 @@ const (
 	outcomeKey = attribute.Key("reprise.outcome")
 )
 
-var errAborted = errors.New("a middleware panicked, or the handler ended its goroutine")
+var errAborted = errors.New("the handler ended its goroutine without returning")
 
 // Process is a [bus.Middleware]. It gives each delivery a span, as a child of
 // the span that sent the message, and measures it.
 //
-// Put it first, before middleware.Retry, so that it sees the verdict that the
-// router acts on. Inside Retry it would take each plain failure for a dead letter.
-func (t *Telemetry) Process(next bus.Handler) bus.Handler {
+// Wherever it is listed, the router puts it [bus.Outermost]. So it reports what the
+// router does, also with a message that never reaches the handler.
+func (t *Telemetry) Process(next bus.Handler) bus.Handler { return bus.Outermost.Wrap(t.process, next) }
+
+func (t *Telemetry) process(next bus.Handler) bus.Handler {
 	return func(ctx context.Context, msg *bus.Message) (err error) {
 		info := bus.InfoFrom(ctx)
 		labels, first := t.labels.of(flow{process, info.Group, info.Topic})
@@ -69,11 +71,15 @@ func (t *Telemetry) resumeTrace(ctx context.Context, labels *labels, msg *bus.Me
 
 func (t *Telemetry) finish(ctx context.Context, span trace.Span, labels *labels, took time.Duration, err error) {
 	defer span.End()
-	result, delay := outcomeOf(ctx, err)
+	verdict := bus.VerdictOf(err)
+	result := outcomes[verdict.Outcome]
+	if verdict.Outcome == bus.Failed && errors.Is(err, bus.ErrShutdown) {
+		result = released
+	}
 	if span.IsRecording() {
-		span.SetAttributes(outcomeKey.String(string(result)))
-		if delay > 0 {
-			span.SetAttributes(delayKey.Float64(delay.Seconds()))
+		span.SetAttributes(outcomeKey.String(result))
+		if verdict.Delay > 0 {
+			span.SetAttributes(delayKey.Float64(verdict.Delay.Seconds()))
 		}
 	}
 	switch result {
@@ -89,34 +95,18 @@ func (t *Telemetry) finish(ctx context.Context, span trace.Span, labels *labels,
 	t.metrics.processDuration.Record(ctx, took.Seconds(), labels.failedWith(err))
 }
 
-// An outcome is what the router does with a delivery.
-type outcome string
-
 const (
-	acknowledged outcome = "acknowledged"
-	retried      outcome = "retried"
-	snoozed      outcome = "snoozed"
-	paused       outcome = "paused"
-	released     outcome = "released"
-	deadLetter   outcome = "dead_letter"
+	retried    = "retried"
+	deadLetter = "dead_letter"
+	released   = "released"
 )
 
-// outcomeOf reads err as the router will.
-func outcomeOf(ctx context.Context, err error) (outcome, time.Duration) {
-	switch verdict := bus.VerdictOf(err); {
-	case verdict.Outcome == bus.Succeeded:
-		return acknowledged, 0
-	case errors.Is(context.Cause(ctx), bus.ErrShutdown):
-		return released, 0
-	case verdict.Delay > bus.MaxDelay:
-		return deadLetter, 0
-	case verdict.Outcome == bus.Retried:
-		return retried, verdict.Delay
-	case verdict.Outcome == bus.Snoozed:
-		return snoozed, verdict.Delay
-	case verdict.Outcome == bus.Paused:
-		return paused, verdict.Delay
-	default:
-		return deadLetter, 0
-	}
+// outcomes are the values of outcomeKey, beside released.
+var outcomes = [...]string{
+	bus.Succeeded: "acknowledged",
+	bus.Failed:    deadLetter,
+	bus.Rejected:  deadLetter,
+	bus.Retried:   retried,
+	bus.Snoozed:   "snoozed",
+	bus.Paused:    "paused",
 }

@@ -21,15 +21,5 @@ func Call(ctx context.Context, handler bus.Handler, topic string, msg *bus.Messa
 		info = info.WithFailure(errors.New("an earlier attempt failed"))
 	}
 	msg = clone(msg)
-	ctx = bus.NewContext(ctx, info, msg)
-	msg.SetContext(ctx)
-	if err := handler(ctx, msg); err != nil {
-		return err
-	}
-	select {
-	case <-msg.Nacked():
-		return bus.ErrNacked
-	default:
-		return nil
-	}
+	return handler.Call(bus.NewContext(ctx, info, msg), msg)
 }

@@ -32,7 +32,8 @@ func LoadDeadLetters(t testing.TB, path string) (letters []bus.DeadLetter) {
 // Replay sends letters as a replay in production would: each to its group alone,
 // at attempt 1 and with no history. One with no group was parked, and is routed afresh.
 //
-// To take the kit's own dead letters off their shelf, use Replay on [Kit.Transport].
+// To replay the kit's own dead letters, so that they are no longer listed, use
+// Replay on [Kit.Transport].
 func (k *Kit) Replay(letters ...bus.DeadLetter) {
 	k.t.Helper()
 	for _, letter := range letters {
