@@ -5,5 +5,5 @@
 // handlers and middleware on Reprise's router. [New] makes a transport of any
 // Watermill Pub/Sub, and so gives it delayed retries and dead letters.
 //
-// docs/watermill.md moves a service over step by step.
+// docs/watermill-migration.md moves a service over step by step.
 package watermill

@@ -14,10 +14,7 @@ func Handler(h message.NoPublishHandlerFunc) bus.Handler {
 	if h == nil {
 		return nil // The router reports it as a wiring mistake.
 	}
-	return func(ctx context.Context, msg *bus.Message) error {
-		_, err := call(ctx, func(msg *message.Message) ([]*message.Message, error) { return nil, h(msg) }, msg)
-		return err
-	}
+	return bus.Handler(func(_ context.Context, msg *bus.Message) error { return h(msg) }).Call
 }
 
 // PublishingHandler adapts a Watermill handler whose results are published to
@@ -41,16 +38,10 @@ func PublishingHandler(p bus.Publisher, topic string, h message.HandlerFunc) bus
 
 // call runs Watermill's code, which finds its context on the message and may
 // fail by calling Nack.
-func call(ctx context.Context, h message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
-	msg.SetContext(ctx)
-	results, err := h(msg)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-msg.Nacked():
-		return nil, bus.ErrNacked
-	default:
-		return results, nil
-	}
+func call(ctx context.Context, h message.HandlerFunc, msg *message.Message) (results []*message.Message, err error) {
+	err = bus.Handler(func(_ context.Context, msg *bus.Message) (err error) {
+		results, err = h(msg)
+		return err
+	}).Call(ctx, msg)
+	return results, err
 }

@@ -14,13 +14,14 @@ import (
 //
 // As in Watermill, it sees the results of a [PublishingHandler] and may change,
 // drop or add to them, and they are published after the outermost has returned.
-// So put it inside Reprise's own middleware, which then sees a failure to publish.
+// Wherever it is listed, the router puts it [bus.Innermost], so that Reprise's own
+// middleware sees success only once the results are stored.
 //
 // Messages that it produces without a PublishingHandler having run have no topic.
 // The message being handled then becomes a dead letter, with
 // [message.ErrOutputInNoPublisherHandler].
 func Middleware(middleware ...message.HandlerMiddleware) bus.Middleware {
-	return func(next bus.Handler) bus.Handler {
+	adapted := func(next bus.Handler) bus.Handler {
 		chain := asWatermill(next)
 		for _, wrap := range slices.Backward(middleware) {
 			if wrap == nil {
@@ -31,14 +32,15 @@ func Middleware(middleware ...message.HandlerMiddleware) bus.Middleware {
 			}
 		}
 		return func(ctx context.Context, msg *bus.Message) error {
-			box := &outbox{}
-			results, err := call(context.WithValue(ctx, outboxKey{}, box), chain, msg)
+			held := &tray{}
+			results, err := call(context.WithValue(ctx, trayKey{}, held), chain, msg)
 			if err != nil {
 				return err
 			}
-			return emit(ctx, box.destination(), results)
+			return emit(ctx, held.destination(), results)
 		}
 	}
+	return func(next bus.Handler) bus.Handler { return bus.Innermost.Wrap(adapted, next) }
 }
 
 // asWatermill gives the rest of a route Watermill's signature.
@@ -47,8 +49,8 @@ func asWatermill(next bus.Handler) message.HandlerFunc {
 		ctx := msg.Context()
 		defer msg.SetContext(ctx) // A second call must not inherit a context that the first has ended.
 		err := next(ctx, msg)
-		if box := outboxFrom(ctx); box != nil {
-			return box.take(), err
+		if held := trayFrom(ctx); held != nil {
+			return held.take(), err
 		}
 		return nil, err
 	}

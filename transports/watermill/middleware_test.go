@@ -73,6 +73,33 @@ func TestResultsThatCannotBePublishedAreRetried(t *testing.T) {
 	assert.ErrorIs(t, failure, bus.ErrUnroutable)
 }
 
+func TestMiddlewareListedFirstLosesNoResults(t *testing.T) {
+	retry := middleware.Retry(middleware.Delays(0))
+	correlate := watermill.Middleware(wmiddleware.CorrelationID)
+	for name, order := range map[string]func(deduplicate bus.Middleware) []bus.Middleware{
+		"before Deduplicate":           func(d bus.Middleware) []bus.Middleware { return []bus.Middleware{retry, correlate, d} },
+		"before Retry and Deduplicate": func(d bus.Middleware) []bus.Middleware { return []bus.Middleware{correlate, retry, d} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			invoices := s.collect("invoices")
+			downAtFirst := bus.PublishFunc(func(ctx context.Context, out bus.Outgoing) error {
+				if bus.InfoFrom(ctx).Attempt == 1 {
+					return assert.AnError
+				}
+				return out.SendTo(ctx, s)
+			})
+			handler, chain := watermill.PublishingHandler(downAtFirst, "invoices", invoice), order(middleware.Deduplicate(middleware.RememberLast(10)))
+			assert.Empty(t, s.handle(handler, chain...))
+			s.pull("billing", "orders", handler, chain...)
+
+			got := invoices()
+			require.Len(t, got, 1)
+			assert.Equal(t, "checkout-7", wmiddleware.MessageCorrelationID(got[0]))
+		})
+	}
+}
+
 func TestResultsPassThroughEveryMiddleware(t *testing.T) {
 	s := newScene(t)
 	invoices := s.collect("invoices")
@@ -132,11 +159,17 @@ func TestThrottleSpacesMessages(t *testing.T) {
 func TestWatermillsRetryStaysWithinOneAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var attempts []int
+		timeout := func(next message.HandlerFunc) message.HandlerFunc {
+			return func(msg *message.Message) ([]*message.Message, error) {
+				defer msg.SetContext(msg.Context()) // Watermill's Timeout leaves its ended context behind.
+				return wmiddleware.Timeout(time.Second)(next)(msg)
+			}
+		}
 		began := time.Now()
 		letters := newScene(t).handle(watermill.Handler(func(msg *message.Message) error {
 			attempts = append(attempts, bus.InfoFrom(msg.Context()).Attempt)
 			return hang(msg)
-		}), watermill.Middleware(wmiddleware.Retry{MaxRetries: 2}.Middleware), middleware.Timeout(time.Second))
+		}), middleware.Timeout(time.Hour), watermill.Middleware(wmiddleware.Retry{MaxRetries: 2}.Middleware, timeout))
 
 		assertDiedOf(t, letters, context.DeadlineExceeded)
 		assert.Equal(t, []int{1, 1, 1}, attempts)

@@ -18,7 +18,7 @@ type destination struct {
 
 // emit hands results to the next [Middleware] outwards, or publishes them if there is none.
 func emit(ctx context.Context, to *destination, results []*message.Message) error {
-	if box := outboxFrom(ctx); box != nil && to != nil && box.hold(to, results) {
+	if held := trayFrom(ctx); held != nil && to != nil && held.hold(to, results) {
 		return nil
 	}
 	switch {
@@ -30,41 +30,41 @@ func emit(ctx context.Context, to *destination, results []*message.Message) erro
 	return publish(ctx, to.publisher, to.topic, results)
 }
 
-// An outbox carries results out to a [Middleware] in the context, since a
+// A tray carries results out to a [Middleware] in the context, since a
 // [bus.Handler] returns only an error.
-type outbox struct {
+type tray struct {
 	mu      sync.Mutex // middleware may call its handler on other goroutines
 	to      *destination
 	results []*message.Message
 }
 
-type outboxKey struct{}
+type trayKey struct{}
 
-func outboxFrom(ctx context.Context) *outbox {
-	box, _ := ctx.Value(outboxKey{}).(*outbox)
-	return box
+func trayFrom(ctx context.Context) *tray {
+	held, _ := ctx.Value(trayKey{}).(*tray)
+	return held
 }
 
-// hold keeps results, unless the outbox already serves another destination.
-func (o *outbox) hold(to *destination, results []*message.Message) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.to != nil && o.to != to {
+// hold keeps results, unless the tray already serves another destination.
+func (t *tray) hold(to *destination, results []*message.Message) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.to != nil && t.to != to {
 		return false
 	}
-	o.to, o.results = to, append(o.results, results...)
+	t.to, t.results = to, append(t.results, results...)
 	return true
 }
 
-func (o *outbox) take() (results []*message.Message) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	results, o.results = o.results, nil
+func (t *tray) take() (results []*message.Message) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	results, t.results = t.results, nil
 	return results
 }
 
-func (o *outbox) destination() *destination {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.to
+func (t *tray) destination() *destination {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.to
 }

@@ -34,7 +34,8 @@ type SubscriberConfig struct {
 	ConsumerGroup string
 
 	// GroupName replaces that rule: for a group that exists, or a topic that makes
-	// no valid group name, such as a pattern. Give each topic a group of its own.
+	// no valid group name, such as a pattern. Subscribing fails if it gives two
+	// topics one group, since each subscription would be handed the other's messages.
 	GroupName func(topic string) string
 
 	// Route configures each subscription as it would a route. By default a
@@ -58,6 +59,7 @@ type Subscriber struct {
 	life          context.Context // ends with Close
 	end           context.CancelFunc
 	subscriptions sync.WaitGroup
+	topics        map[string]string // by group; under mu
 }
 
 var (
@@ -78,7 +80,7 @@ func NewSubscriber(transport bus.Transport, cfg SubscriberConfig) (*Subscriber, 
 	}
 	cfg.Route = slices.Concat([]router.RouteOption{router.Concurrency(1), router.Use(middleware.Retry(untilAcked))}, cfg.Route)
 
-	s := &Subscriber{transport: transport, config: cfg}
+	s := &Subscriber{transport: transport, config: cfg, topics: map[string]string{}}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -137,10 +139,24 @@ func (s *Subscriber) routerFor(topic string) (*router.Router, string, error) {
 		return nil, "", subscribeError(topic, bus.ErrClosed)
 	}
 	group := s.config.GroupName(topic)
-	if err := bus.CheckGroup(group); err != nil {
+	if err := s.reserve(group, topic); err != nil {
 		return nil, "", subscribeError(topic, fmt.Errorf("%w; choose another name with SubscriberConfig.GroupName", err))
 	}
 	return router.New(s.transport, router.Grace(0), router.Logger(s.config.Logger)), group, nil
+}
+
+// reserve keeps a group for one topic.
+func (s *Subscriber) reserve(group, topic string) error {
+	if err := bus.CheckGroup(group); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if other, taken := s.topics[group]; taken && other != topic {
+		return fmt.Errorf("%w group %q: it already serves %q", bus.ErrInvalid, group, other)
+	}
+	s.topics[group] = topic
+	return nil
 }
 
 // start runs r until ctx or the subscriber ends. It then closes out and reports Run's error.

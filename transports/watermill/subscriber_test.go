@@ -130,3 +130,14 @@ func TestASubscriberNeedsOneClearName(t *testing.T) {
 		assert.Error(t, err, name)
 	}
 }
+
+func TestTwoTopicsCannotShareAGroup(t *testing.T) {
+	sub, err := watermill.NewSubscriber(newScene(t), watermill.SubscriberConfig{GroupName: func(string) string { return "billing" }})
+	require.NoError(t, err)
+	defer sub.Close()
+	require.NoError(t, sub.SubscribeInitialize("orders"))
+	_, err = sub.Subscribe(t.Context(), "orders")
+	require.NoError(t, err)
+	_, err = sub.Subscribe(t.Context(), "refunds")
+	assert.ErrorIs(t, err, bus.ErrInvalid)
+}
