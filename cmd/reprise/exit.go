@@ -26,7 +26,7 @@ const exitCodesHelp = `Exit codes:
   3    cannot connect
   4    no such group or message, or no group takes the topic
   5    refused: in use, busy, or not confirmed
-  6    a replay stopped, because its messages were failing again
+  6    a replay's messages are failing again
   7    doctor found a problem
   130  interrupted`
 

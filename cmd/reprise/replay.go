@@ -53,7 +53,7 @@ func (s *shelf) replay(ctx context.Context, t bus.Admin, opts ops.ReplayOptions)
 	n, err := ops.Replay(ctx, t, s.selection, opts)
 	finish()
 	if errors.Is(err, ops.ErrFailingAgain) {
-		err = fmt.Errorf("%w; fix the cause first, or pass --keep-going", err)
+		err = fmt.Errorf("%w; fix the cause, or pass --keep-going to replay regardless", err)
 	}
 	return cmp.Or(err, s.report("replayed", n))
 }

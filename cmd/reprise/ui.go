@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) uiCommand() *cobra.Command {
-	var demo bool
+	var demo, readOnly bool
 	opts := dashboard.ServeOptions{Ready: a.announce}
 	cmd := &cobra.Command{
 		Use:   "ui [GROUP...]",
@@ -24,6 +24,7 @@ func (a *app) uiCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, groups []string) error {
 			ctx := cmd.Context()
 			opts.Groups, opts.Token = groups, cmp.Or(opts.Token, os.Getenv("REPRISE_TOKEN"))
+			opts.AllowChanges = !readOnly
 			if demo {
 				return serveDemo(ctx, opts)
 			}
@@ -34,7 +35,7 @@ func (a *app) uiCommand() *cobra.Command {
 	flags.StringVar(&opts.Addr, "addr", dashboard.DefaultAddr, "where to listen; anywhere but loopback needs a token")
 	flags.StringVar(&opts.Token, "token", "", "the secret that visitors must have (default $REPRISE_TOKEN)")
 	flags.StringArrayVar(&opts.Hosts, "host", nil, "another `name` that it answers to; may be repeated")
-	flags.BoolVar(&opts.ReadOnly, "read-only", false, "allow no replay or deletion")
+	flags.BoolVar(&readOnly, "read-only", false, "allow no replay or deletion")
 	flags.BoolVar(&demo, "demo", false, "show built-in traffic, with no server")
 	return cmd
 }

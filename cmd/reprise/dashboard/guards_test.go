@@ -76,11 +76,23 @@ func TestServeRefusesOtherAddressesWithoutAToken(t *testing.T) {
 func TestServeGivesAnAddressThatOpensAndEndsWithItsContext(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	require.NoError(t, dashboard.Serve(ctx, newStore(t), dashboard.ServeOptions{Addr: "127.0.0.1:0", Token: "a&b c", Ready: func(url string) {
+	require.NoError(t, dashboard.Serve(ctx, newStore(t), dashboard.ServeOptions{Addr: "127.0.0.1:0", Options: dashboard.Options{Token: "a&b c"}, Ready: func(url string) {
 		defer stop()
 		response, err := http.Get(url)
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
 		require.Equal(t, http.StatusOK, response.StatusCode)
+	}}))
+}
+
+func TestServeIsReadOnlyByDefault(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	require.NoError(t, dashboard.Serve(ctx, newStore(t), dashboard.ServeOptions{Addr: "127.0.0.1:0", Ready: func(url string) {
+		defer stop()
+		response, err := http.Post(url+"api/delete?group=billing&all=true", "", nil)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		require.Equal(t, http.StatusForbidden, response.StatusCode)
 	}}))
 }

@@ -24,15 +24,13 @@ const grace = 5 * time.Second
 // ErrNeedsToken means that the dashboard was to listen beyond loopback without a token.
 var ErrNeedsToken = errors.New("an address other than loopback needs a token")
 
-// ServeOptions configure [Serve].
+// ServeOptions configure [Serve]. The zero value is read-only, on loopback.
 type ServeOptions struct {
-	Addr     string // host:port; the default is [DefaultAddr], and port 0 picks a free one
-	Token    string // see [Options.Token]; required unless Addr is loopback
-	ReadOnly bool   // refuses to replay and delete
-	// Hosts adds to the names that the dashboard answers to: loopback, Addr's host, and
-	// beyond loopback the machine's name and any IP address.
-	Hosts  []string
-	Groups []string // see [Options.Groups]
+	// Options are as for [New], but a Token is required unless Addr is loopback. Hosts
+	// also gets Addr's host, and beyond loopback the machine's name and any IP address.
+	Options
+	// Addr is host:port. The default is [DefaultAddr], and port 0 picks a free one.
+	Addr string
 	// Ready, which may be nil, is given the address to open, token included.
 	Ready func(url string)
 }
@@ -54,9 +52,8 @@ func Serve(ctx context.Context, t bus.Transport, opts ServeOptions) error {
 
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	d := newDashboard(life, t, Options{
-		AllowChanges: !opts.ReadOnly, Token: opts.Token, Groups: opts.Groups, Hosts: append(slices.Clone(opts.Hosts), host),
-	})
+	opts.Hosts = append(slices.Clone(opts.Hosts), host)
+	d := newDashboard(life, t, opts.Options)
 	if d.anyAddress = !loopback(host); d.anyAddress {
 		name, _ := os.Hostname() // An empty name matches nothing.
 		d.options.Hosts = append(d.options.Hosts, name)

@@ -28,7 +28,7 @@ function confirm(operation, selection, changed) {
       toast(`${done} ${plural(count, noun)}.`);
     } catch (error) {
       if (stop.signal.aborted) toast('Stopped. The rest stay where they were.');
-      else toast(error.count ? `${done} ${plural(error.count, noun)}, then stopped: ${error.message}` : `${verb} failed: ${error.message}`, true);
+      else toast(error.count ? `${done} ${plural(error.count, noun)}; ${error.message}` : `${verb} failed: ${error.message}`, true);
     }
     dialog.close();
     $('letter').close();

@@ -116,6 +116,17 @@ func TestAReplayStopsWhenItsMessagesFailAgain(t *testing.T) {
 	})
 }
 
+func TestAReplayReportsTheFailuresOfItsLastWave(t *testing.T) {
+	for _, selection := range []ops.Selection{{Group: billing.Name, IDs: []string{"1", "2", "3"}}, {Group: billing.Name, All: true, Limit: 10}} {
+		play(t, numbered(50), func(s *scene) {
+			s.consume(1)
+			n, err := s.replay(selection, ops.ReplayOptions{})
+			require.ErrorIs(s, err, ops.ErrFailingAgain)
+			assert.Equal(s, max(len(selection.IDs), selection.Limit), n)
+		})
+	}
+}
+
 func TestAReplayNeverLoopsOverItsOwnFailures(t *testing.T) {
 	for failEvery, opts := range map[int]ops.ReplayOptions{1: {KeepGoing: true, Rate: 50}, 10: {}} {
 		play(t, numbered(500), func(s *scene) {

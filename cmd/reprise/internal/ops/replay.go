@@ -13,7 +13,7 @@ import (
 	"github.com/reprisebus/reprise/bus"
 )
 
-// A replay goes in waves that start small, and looks at the result between them.
+// A replay goes in waves that start small, and looks at the result after each.
 const (
 	firstWave   = 10
 	waveGrowth  = 10
@@ -39,7 +39,7 @@ type ReplayOptions struct {
 
 // Replay sends the selected letters back to their group, each once, and returns how many,
 // also beside an error. It stops with [ErrFailingAgain] once more than a fifth of them are
-// dead again. Failures that are still waiting for a retry do not show yet.
+// dead again, also after the last wave. Failures that are still waiting for a retry do not show yet.
 func Replay(ctx context.Context, t bus.Transport, s Selection, opts ReplayOptions) (int, error) {
 	selected, err := s.Deliberate()
 	if err != nil {
@@ -53,12 +53,10 @@ func Replay(ctx context.Context, t bus.Transport, s Selection, opts ReplayOption
 		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), 1+int(min(opts.Rate/100, largestWave)))
 	}
 	start, err := r.status(ctx)
-	for size := firstWave; err == nil; size = min(size*waveGrowth, largestWave) {
-		var more bool
-		if more, err = r.sendWave(ctx, size); !more || err != nil {
-			break
-		}
-		if !opts.KeepGoing {
+	for size, more := firstWave, true; more && err == nil; size = min(size*waveGrowth, largestWave) {
+		before := r.sent
+		more, err = r.sendWave(ctx, size)
+		if err == nil && r.sent > before && !opts.KeepGoing && s.Group != bus.Parked {
 			err = r.checkForFailures(ctx, start.Dead)
 		}
 	}
