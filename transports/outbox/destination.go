@@ -10,18 +10,11 @@ import (
 	"github.com/reprisebus/reprise/bus"
 )
 
-// A Destination is where an outbox sends its messages.
-//
-// If it has the method Ping(context.Context) error, as transports do, that tells an
-// outage from a refusal and notices its end within a second. If it is a
-// [fmt.Stringer], that names it in events.
-type Destination = bus.Publisher
-
 type pinger interface {
 	Ping(ctx context.Context) error
 }
 
-func endpointOf(d Destination) string {
+func endpointOf(d bus.Publisher) string {
 	if named, ok := d.(fmt.Stringer); ok {
 		return named.String()
 	}
@@ -29,7 +22,7 @@ func endpointOf(d Destination) string {
 }
 
 // ping returns nil for a destination that cannot be asked.
-func ping(ctx context.Context, d Destination, limit time.Duration) error {
+func ping(ctx context.Context, d bus.Publisher, limit time.Duration) error {
 	p, ok := d.(pinger)
 	if !ok {
 		return nil

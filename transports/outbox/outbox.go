@@ -28,7 +28,11 @@ const (
 // are the safe defaults.
 type Config struct {
 	// Destination is any publisher, or one made with [URL].
-	Destination Destination
+	//
+	// If it has the method Ping(context.Context) error, as transports do, that tells an
+	// outage from a refusal and notices its end within a second. If it is a
+	// [fmt.Stringer], that names it in events.
+	Destination bus.Publisher
 
 	// Name is the outbox's group in the store. The default is "outbox". Outboxes
 	// with different destinations need different names.

@@ -16,7 +16,7 @@ const connectTime = 2 * time.Second
 
 // URL returns a destination that [Outbox.Run] opens with [bus.Open] once it is
 // reachable, and closes when it returns. So the outbox starts while it is down.
-func URL(url string) Destination {
+func URL(url string) bus.Publisher {
 	return newRemote(urls.Endpoint(url), func(ctx context.Context) (bus.Transport, error) { return bus.Open(ctx, url) })
 }
 
