@@ -78,7 +78,8 @@ func (p page) anchors() (anchors []string) {
 	seen := map[string]int{}
 	for _, line := range p.prose {
 		if match := heading.FindStringSubmatch(line); match != nil {
-			anchor := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-")
+			title := strings.ToLower(link.ReplaceAllString(match[1], ""))
+			anchor := strings.ReplaceAll(punctuation.ReplaceAllString(title, ""), " ", "-")
 			if seen[anchor]++; seen[anchor] > 1 {
 				anchor = fmt.Sprint(anchor, "-", seen[anchor]-1)
 			}

@@ -1,7 +1,8 @@
 // Package formats_test opens what each release stored. A sample is loaded with the server's
 // own client, and then read whole through Reprise. docs/formats.md describes the formats.
 //
-// Samples are never changed. A release that changes a format adds its own beside them:
+// Samples are never changed. A release that changes a format adds its own beside them,
+// which the tests write before they read:
 //
 //	go test ./formats -run TestNATS -write v0.2.0
 package formats_test
