@@ -18,7 +18,8 @@ func BenchmarkAdapters(b *testing.B) {
 	nowhere := bus.PublishFunc(func(context.Context, bus.Outgoing) error { return nil })
 	results := []*message.Message{bus.NewMessage(nil)}
 	publishing := watermill.PublishingHandler(nowhere, "invoices", func(*message.Message) ([]*message.Message, error) { return results, nil })
-	through := watermill.Middleware(func(next message.HandlerFunc) message.HandlerFunc { return next })
+	adapter := watermill.Middleware(func(next message.HandlerFunc) message.HandlerFunc { return next })
+	_, through, _ := adapter(native).Unwrap() // as the router does
 
 	measure := func(name string, handler bus.Handler) {
 		b.Run(name, func(b *testing.B) {
