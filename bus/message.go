@@ -27,6 +27,21 @@ func NewMessage(payload []byte) *Message {
 // The handler owns msg and may change it; a retry gets the original.
 type Handler func(ctx context.Context, msg *Message) error
 
+// Call calls h as a router does, and as code written for Watermill expects: ctx is
+// on the message too, and a Nack with a nil error is the failure [ErrNacked].
+func (h Handler) Call(ctx context.Context, msg *Message) error {
+	msg.SetContext(ctx)
+	if err := h(ctx, msg); err != nil {
+		return err
+	}
+	select {
+	case <-msg.Nacked():
+		return ErrNacked
+	default:
+		return nil
+	}
+}
+
 // Middleware wraps a handler in behaviour of its own.
 type Middleware func(next Handler) Handler
 

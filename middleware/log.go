@@ -10,11 +10,11 @@ import (
 )
 
 // Log writes one record for each attempt: a failure at level Warn, and anything
-// else at Debug. Put it before [Retry] to have the retry's delay in the record.
-// It never logs a payload. A nil logger means [slog.Default].
+// else at Debug. Wherever it is listed, the router puts it [bus.Outermost], so the
+// record has the retry's delay. It never logs a payload. A nil logger means [slog.Default].
 func Log(logger *slog.Logger) bus.Middleware {
 	logger = cmp.Or(logger, slog.Default())
-	return func(next bus.Handler) bus.Handler {
+	log := func(next bus.Handler) bus.Handler {
 		return func(ctx context.Context, msg *bus.Message) error {
 			id, correlation, began := msg.UUID, msg.Metadata[CorrelationID], time.Now()
 			err := next(ctx, msg)
@@ -48,4 +48,5 @@ func Log(logger *slog.Logger) bus.Middleware {
 			return err
 		}
 	}
+	return func(next bus.Handler) bus.Handler { return bus.Outermost.Wrap(log, next) }
 }

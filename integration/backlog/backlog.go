@@ -20,17 +20,18 @@ const (
 	count     = 240
 	size      = 900 << 10 // NATS takes a little under 1 MiB
 	heapLimit = 140 << 20 // two thirds of the backlog
+	retryWait = 5 * time.Second
 	patience  = time.Minute
 )
 
-// RunLarge has all the messages of one key wait behind the first, in an ordered group's
-// fixed window. It measures the process's heap, so its test cannot be parallel.
+// RunLarge has messages wait in an ordered group's fixed window: half of them behind the
+// first of their key, and the others for a retry. It measures the process's heap, so its test cannot be parallel.
 func RunLarge(t *testing.T, transport bus.Transport) {
 	payload := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, size) }
 	require.NoError(t, transport.Declare(t.Context(), bus.Group{Name: "scans", Patterns: []string{"scan"}, Ordered: true}))
 	for i := range count {
 		msg := &bus.Message{UUID: strconv.Itoa(i), Payload: payload(i)}
-		bus.SetKey(msg, "one")
+		bus.SetKey(msg, strconv.Itoa(max(i-count/2, 0)))
 		require.NoError(t, transport.Publish(t.Context(), "scan", msg))
 	}
 
@@ -39,12 +40,15 @@ func RunLarge(t *testing.T, transport bus.Transport) {
 	defer stop()
 	r := router.New(transport, router.Grace(0))
 	r.Handle("scans", "scan", func(ctx context.Context, msg *bus.Message) error {
+		if bus.KeyOf(msg) != "0" && bus.InfoFrom(ctx).Attempt == 1 {
+			return bus.RetryAfter(nil, retryWait)
+		}
 		select {
 		case handled <- msg:
 		case <-ctx.Done():
 		}
 		return ctx.Err()
-	}, router.Ordered())
+	}, router.Ordered(), router.Concurrency(4))
 	go func() {
 		defer close(handled)
 		assert.NoError(t, r.Run(ctx))
@@ -52,15 +56,19 @@ func RunLarge(t *testing.T, transport bus.Transport) {
 
 	awaitQuiet()
 	assert.Less(t, LiveHeap()-before, int64(heapLimit))
-	next := 0
+	next, total := 0, 0
 	for msg := range handled {
-		assert.Equal(t, strconv.Itoa(next), msg.UUID)
-		assert.True(t, bytes.Equal(payload(next), msg.Payload), "the payload of message %d", next)
-		if next++; next == count {
+		i, _ := strconv.Atoi(msg.UUID)
+		assert.True(t, bytes.Equal(payload(i), msg.Payload), "the payload of message %d", i)
+		if bus.KeyOf(msg) == "0" {
+			assert.Equal(t, next, i)
+			next++
+		}
+		if total++; total == count {
 			stop()
 		}
 	}
-	assert.Equal(t, count, next, "messages handled")
+	assert.Equal(t, count, total, "messages handled")
 }
 
 // awaitQuiet returns after a second in which no large payload has arrived.

@@ -15,8 +15,8 @@ func bridgeRows() []row {
 	b := inProcess{}
 	onReprise := contender{role: subject, name: "reprise", setting: "defaults", open: openWatermillOnReprise}
 	return []row{
-		wideRow(b, "bridge-in", "Watermill's router on Reprise's memory transport", 100_000, flow, onReprise, b.yardstick()),
-		wideRow(b, "bridge-out", "Reprise's router on GoChannel", 100_000, flow, reprise(b, setting{apply: wrapGoChannel}), b.yardstick()),
+		wideRow(b, "bridge-in", "Watermill's router on Reprise's memory transport", 100_000, flow, onReprise, goChannel),
+		wideRow(b, "bridge-out", "Reprise's router on GoChannel", 100_000, flow, reprise(b, setting{apply: wrapGoChannel}), goChannel),
 	}
 }
 

@@ -18,13 +18,13 @@ import (
 
 // commandRows time the built command from its start to its exit.
 func commandRows(b backend, usual int) []row {
-	batched := b.yardstick()
+	batched := b.bareClient()
 	batched.work = publishing{goroutines: 1, batch: 500}
 	letters := func(name, title string, work workload) row {
-		return wideRow(b, name, title, 2*usual, work, reprise(b), reprise(b).tenth()).with(level)
+		return wideRow(b, name, title, 3*usual, work, reprise(b), reprise(b).tenth()).with(level)
 	}
 	return []row{
-		wideRow(b, "command-publish", "reprise publish, from JSON Lines", 2*usual, publishCommand{}, reprise(b), batched),
+		wideRow(b, "command-publish", "reprise publish, from JSON Lines", 3*usual, publishCommand{}, reprise(b), batched),
 		letters("command-list", "reprise dead list, ten times the letters", listCommand{}),
 		letters("command-replay", "reprise dead replay, ten times the letters", replayCommand{}),
 	}

@@ -23,17 +23,19 @@ func (b inProcess) rows() []row {
 		messages: 300_000, work: flowing{publishing{goroutines: 1, batch: 1}}, metric: rate,
 		contenders: []contender{
 			reprise(b),
-			b.yardstick(),
+			goChannel,
 			{role: peer, name: "gocloud", setting: "mempubsub, 1 receiver", open: openMempubsub},
-			{role: bare, name: "bare", setting: "a buffered channel", open: openChannel},
+			b.bareClient(),
 		},
 		targets: []target{{{rate, 7, peer}}},
 	}
-	return slices.Concat([]row{main}, wideRows(b, 150_000), featureRows(), bridgeRows(), []row{kitRow()})
+	return slices.Concat([]row{main}, wideRows(b, 100_000), featureRows(), bridgeRows(), []row{kitRow()})
 }
 
-func (inProcess) yardstick() contender {
-	return contender{role: peer, name: "watermill", setting: "GoChannel, blocking until the ack", open: openGoChannel}
+var goChannel = contender{role: peer, name: "watermill", setting: "GoChannel, blocking until the ack", open: openGoChannel}
+
+func (inProcess) bareClient() contender {
+	return contender{role: bare, name: "bare", setting: "a buffered channel", open: openChannel}
 }
 
 func (inProcess) start(context.Context) (string, error) { return "In memory", nil }

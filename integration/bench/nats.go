@@ -23,7 +23,7 @@ type natsServer struct{ *rig.NATS }
 
 func (*natsServer) name() string { return "nats" }
 
-func (s *natsServer) yardstick() contender {
+func (s *natsServer) bareClient() contender {
 	return contender{role: bare, name: "bare", setting: "async batches, one callback, pulls of 4000", open: s.openBare}
 }
 
@@ -31,7 +31,7 @@ func (s *natsServer) rows() []row {
 	contenders := []contender{
 		reprise(s),
 		{role: peer, name: "watermill", setting: "watermill-nats, 4 subscribers, async acks", open: s.openWatermill},
-		s.yardstick(),
+		s.bareClient(),
 	}
 	natsRow := func(name, title string, work workload) row {
 		return row{

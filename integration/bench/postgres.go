@@ -16,7 +16,7 @@ import (
 
 func (*postgresServer) name() string { return "postgres" }
 
-func (p *postgresServer) yardstick() contender {
+func (p *postgresServer) bareClient() contender {
 	return p.bare("COPY in shared commits; takes 1,000 in a transaction")
 }
 
@@ -62,7 +62,7 @@ func (p *postgresServer) rows() []row {
 		scheduledRow("postgres/scheduled", p),
 		// Autovacuum comes once a minute, so each half has to see it several times: keep -scale at 1.
 		steadyRow("postgres/steady", p, 6*time.Minute),
-	}, wideRows(p, 40_000), boxRows(p))
+	}, wideRows(p, 40_000), sqlWideRows(p))
 }
 
 // rival gives a contender a pool for each run.

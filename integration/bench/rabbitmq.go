@@ -16,7 +16,7 @@ import (
 
 func (*broker) name() string { return "rabbitmq" }
 
-func (b *broker) yardstick() contender { return b.bare(bareSetting{workers: 1}) }
+func (b *broker) bareClient() contender { return b.bare(bareSetting{workers: 1}) }
 
 // In every row, messages are persistent and confirmed, and go through a topic
 // exchange to a quorum queue.

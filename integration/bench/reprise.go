@@ -76,12 +76,20 @@ type repriseClient struct {
 	route func(r *router.Router, g bus.Group, handle handler)
 }
 
-func openReprise(ctx context.Context, r *run, url string, settings ...setting) (*repriseClient, error) {
+// open opens a transport for the length of the run.
+func (r *run) open(ctx context.Context, url string) (bus.Transport, error) {
 	transport, err := bus.Open(ctx, url)
+	if err == nil {
+		r.atEnd(func() error { return transport.Close(context.WithoutCancel(ctx)) })
+	}
+	return transport, err
+}
+
+func openReprise(ctx context.Context, r *run, url string, settings ...setting) (*repriseClient, error) {
+	transport, err := r.open(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	r.atEnd(func() error { return transport.Close(context.WithoutCancel(ctx)) })
 	c := &repriseClient{run: r, url: url, transport: transport, publisher: transport, groups: []bus.Group{onlyGroup}, retries: usualRetries}
 	c.send = func(ctx context.Context, topic string, msgs []message) error {
 		return c.publisher.Publish(ctx, topic, toWatermill(msgs)...)

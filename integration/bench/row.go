@@ -13,8 +13,8 @@ type backend interface {
 	stop()
 	// site makes an empty place for Reprise, which lasts as long as the run.
 	site(ctx context.Context, r *run) (url string, q queue, err error)
-	// yardstick is whom the wide rows compare with: the bare client, or else the best peer.
-	yardstick() contender
+	// bareClient is what the wide rows compare with.
+	bareClient() contender
 }
 
 // A row is one comparison.

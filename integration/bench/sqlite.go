@@ -20,7 +20,7 @@ type sqliteFiles struct{ dir string }
 
 func (*sqliteFiles) name() string { return "sqlite" }
 
-func (f *sqliteFiles) yardstick() contender {
+func (f *sqliteFiles) bareClient() contender {
 	return f.bare("shared commits; takes 1,000 in a transaction")
 }
 
@@ -45,7 +45,7 @@ func (f *sqliteFiles) rows() []row {
 		waitingRow("sqlite/waiting", f),
 		scheduledRow("sqlite/scheduled", f),
 		steadyRow("sqlite/steady", f, time.Minute),
-	}, wideRows(f, 30_000), boxRows(f))
+	}, wideRows(f, 30_000), sqlWideRows(f))
 }
 
 func (f *sqliteFiles) start(context.Context) (description string, err error) {

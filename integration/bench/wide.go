@@ -18,7 +18,11 @@ func wideRows(b backend, usual int) []row {
 
 func shapeRows(b backend, usual int) []row {
 	shaped := func(name, title string, messages int, s shape, work workload) row {
-		return wideRow(b, name, title, messages, work, reprise(b), b.yardstick()).with(func(r *row) { r.shape = s })
+		other := b.bareClient()
+		if b == (inProcess{}) { // A channel would not even look at the message.
+			other = goChannel
+		}
+		return wideRow(b, name, title, messages, work, reprise(b), other).with(func(r *row) { r.shape = s })
 	}
 	return []row{
 		shaped("16B", "Payloads of 16 B", usual, shape{payload: 16}, flow),
@@ -53,18 +57,21 @@ func handlingRows(b backend, usual int) []row {
 			reprise(b, concurrency(256)), reprise(inProcess{}, concurrency(256)).asControl("in memory", nil)),
 		featureRow(b, "batches", "A batch handler, 100 at a time", usual, batches(100)),
 		featureRow(b, "ordered", "Order by key, 1,000 keys", usual/2, ordered(1000)),
-		featureRow(b, "publish-after", "PublishAfter, 100 ms", usual/2, delayed(100*time.Millisecond)),
-		wideRow(b, "latency", "Publish to handler at 500 a second", 750, scheduling{perSecond: 500}, reprise(b), b.yardstick()).with(func(r *row) {
-			r.metric, r.details, r.rounds = latency, []metric{latencyP99}, 0
-			r.targets = []target{{{latency, 1.2, bare}}, {{latencyP99, 1.2, bare}}}
-		}),
+		featureRow(b, "publish-after", "PublishAfter, counting its 100 ms", usual/2, delayed(100*time.Millisecond)),
+		latencyRow(b, "latency", "Publish to handler at 500 a second", reprise(b), b.bareClient()).
+			with(func(r *row) { r.targets = []target{{{latency, 1.2, bare}}, {{latencyP99, 1.2, bare}}} }),
 	}
+}
+
+func latencyRow(b backend, name, title string, contenders ...contender) row {
+	return wideRow(b, name, title, 750, scheduling{perSecond: 500}, contenders...).
+		with(func(r *row) { r.metric, r.details, r.rounds = latency, []metric{latencyP99}, 0 })
 }
 
 // crowdRows have ten times as much waiting as their controls, or large messages.
 func crowdRows(b backend, usual int) []row {
 	tenfold := func(name, title string, work workload, settings ...setting) row {
-		return wideRow(b, name, title, 5*usual, work, reprise(b, settings...), reprise(b, settings...).tenth()).with(level)
+		return wideRow(b, name, title, 10*usual, work, reprise(b, settings...), reprise(b, settings...).tenth()).with(level)
 	}
 	large := func(name, title string, lead int, settings ...setting) row {
 		slow := consuming{pause: func(number int) time.Duration {
@@ -77,7 +84,7 @@ func crowdRows(b backend, usual int) []row {
 	}
 	rows := []row{
 		tenfold("backlog", "Ten times the backlog", consuming{}),
-		tenfold("retries", "Ten times the waiting retries", consuming{failures: func(int) int { return always }}, retries(time.Hour)),
+		tenfold("retries", "Ten times the waiting retries", retrying{}, retries(time.Hour)),
 	}
 	if b == (inProcess{}) { // Its store is the heap, and no other process can reach it.
 		return rows

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/reprisebus/reprise/bus"
 )
 
 // A workload is what a row asks of each contender. It fails unless every message
@@ -117,4 +119,23 @@ func (c consuming) do(ctx context.Context, r *run) (sample, error) {
 		release()
 		return t.settled(ctx)
 	})
+}
+
+// retrying times the storing of a retry for every message, and then counts those that wait.
+type retrying struct{}
+
+func (retrying) do(ctx context.Context, r *run) (sample, error) {
+	s, err := consuming{failures: func(int) int { return always }}.do(ctx, r)
+	if err != nil {
+		return s, err
+	}
+	status, err := r.client.(*repriseClient).transport.(bus.Inspector).Status(ctx)
+	waiting := 0
+	for _, place := range status.Delayed {
+		waiting += place.Count
+	}
+	if err == nil && waiting != r.messages {
+		err = fmt.Errorf("%d messages failed, but %d retries are waiting", r.messages, waiting)
+	}
+	return s, err
 }

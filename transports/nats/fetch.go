@@ -20,7 +20,7 @@ func (c *consumer) fetch() {
 		// A pull must be renewed well within the time for which it pins an ordered group.
 		opts := []jetstream.PullConsumeOpt{jetstream.PullExpiry(max(min(c.lease/3, 10*time.Second), time.Second))}
 		if c.order != nil { // The server bounds its window.
-			opts = append(opts, jetstream.PullPriorityGroup(priorityGroup), jetstream.PullMaxMessagesWithBytesLimit(orderedWindow, c.transport.pullBytes()))
+			opts = append(opts, jetstream.PullPriorityGroup(priorityGroup), jetstream.PullMaxBytes(c.transport.pullBytes()))
 		} else {
 			n := c.awaitRoom()
 			opts = append(opts, jetstream.PullMaxMessagesWithBytesLimit(n, c.transport.pullBytes()), jetstream.StopAfter(n))
@@ -67,7 +67,8 @@ func (c *consumer) subscribe(opts []jetstream.PullConsumeOpt) error {
 		return err
 	}
 	failed := make(chan error, 1)
-	sub, err := c.remote.Consume(c.receive, append(opts, jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
+	receive, quiet := c.watchForQuiet()
+	sub, err := c.remote.Consume(receive, append(opts, jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
 		if errors.Is(err, jetstream.ErrPinIDMismatch) {
 			c.order.abdicate()
 			return
@@ -89,6 +90,7 @@ func (c *consumer) subscribe(opts []jetstream.PullConsumeOpt) error {
 		}
 		return err
 	case err = <-failed:
+	case <-quiet:
 	case <-c.deleted:
 		err = jetstream.ErrConsumerDeleted
 	case <-c.closing.Done():
@@ -104,6 +106,24 @@ func (c *consumer) subscribe(opts []jetstream.PullConsumeOpt) error {
 	case <-c.life.Done():
 	}
 	return err
+}
+
+// watchForQuiet returns c.receive, and a channel that fires once it has had most of a
+// request's bytes and then nothing. The server ends a request that comes to exactly its
+// limit without a word, and a client that counts messages would go on waiting for the rest.
+func (c *consumer) watchForQuiet() (jetstream.MessageHandler, <-chan time.Time) {
+	if c.order != nil { // Its client counts bytes.
+		return c.receive, nil
+	}
+	const quietTime = 50 * time.Millisecond
+	quiet, left := time.NewTimer(quietTime), c.transport.pullBytes()/2
+	quiet.Stop()
+	return func(raw jetstream.Msg) {
+		c.receive(raw)
+		if left -= roughSize(raw); left < 0 {
+			quiet.Reset(quietTime)
+		}
+	}, quiet.C
 }
 
 func (c *consumer) receive(raw jetstream.Msg) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/transports/internal/envelope"
@@ -95,4 +96,15 @@ func decode(header nats.Header, data []byte, place func() string) *bus.Message {
 		msg.UUID = cmp.Or(header.Get(nats.MsgIdHdr), place())
 	}
 	return msg
+}
+
+// roughSize is a message's size on the wire, without the punctuation.
+func roughSize(m jetstream.Msg) int {
+	size := len(m.Subject()) + len(m.Reply()) + len(m.Data())
+	for key, values := range m.Headers() {
+		for _, value := range values {
+			size += len(key) + len(value)
+		}
+	}
+	return size
 }

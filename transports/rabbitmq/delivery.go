@@ -72,6 +72,17 @@ func (d *delivery) wake() bool {
 // open decodes the delivery. One that cannot be decoded becomes a
 // dead letter instead.
 func (d *delivery) open() bool {
+	if d.info.Attempt == 0 { // A delivery that has rested is opened again.
+		d.info = d.readInfo()
+	}
+	var err error
+	if d.msg, err = d.message(d.session.consumer.source.marshaler); err != nil {
+		d.DeadLetter(d.blame(d.info, fmt.Errorf("the marshaler rejected the message: %w", err)))
+	}
+	return err == nil
+}
+
+func (d *delivery) readInfo() bus.Info {
 	c := d.session.consumer
 	t := c.transport
 
@@ -85,13 +96,7 @@ func (d *delivery) open() bool {
 		info = bus.Info{Topic: c.source.topicOf(&d.Delivery), Attempt: 1}
 	}
 	info.Group, info.Native = c.source.Name, &d.received
-	d.info = info
-
-	var err error
-	if d.msg, err = d.message(c.source.marshaler); err != nil {
-		d.DeadLetter(d.blame(info, fmt.Errorf("the marshaler rejected the message: %w", err)))
-	}
-	return err == nil
+	return info
 }
 
 // tenure ends when the broker takes the message back, which without acks it never does.

@@ -70,7 +70,8 @@ func (d *delivery) again(delay time.Duration, info bus.Info) {
 	defer d.end()
 	s, c := d.session, d.session.consumer
 	fresh := &delivery{received: d.received, session: s, slot: d.slot, key: d.key, turn: d.turn, info: info}
-	fresh.msg, _ = fresh.message(c.source.marshaler) // It decoded before.
+	fresh.info.Native = &fresh.received
+	fresh.rest()
 	c.transport.tasks.Start(func() {
 		select {
 		case <-time.After(delay):

@@ -107,7 +107,7 @@ func (t *Transport) Retire(ctx context.Context, group string, patterns ...string
 		if len(patterns) == 0 {
 			patterns, err = g.Patterns, conn.Query(ctx, t.sql.deleteGroup, nil, group)
 		}
-		return cmp.Or(err, conn.Query(ctx, t.sql.deletePatterns, nil, group, patterns), conn.Query(ctx, t.sql.changeRoutes, nil))
+		return cmp.Or(err, conn.Query(ctx, t.sql.deletePatterns, nil, group, patterns), t.changeRoutes(ctx, conn))
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
@@ -113,8 +112,10 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 		if err != nil {
 			return err
 		}
-		if rows, found.crowded = dropWaitingTail(rows); found.crowded {
-			more = true
+		// The rows after the last whose turn it is may have theirs by the next claim, which saves
+		// holding them back. But other keys must not be left behind them while workers are free.
+		if turns, end := countTurns(rows); turns > 0 && end < len(rows) && (!more || turns >= c.pace.Concurrency()) {
+			rows, more, found.crowded = rows[:end], true, true
 		}
 		var early []*stored
 		for _, row := range rows {
@@ -160,15 +161,14 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 	return found, nil
 }
 
-// dropWaitingTail leaves out the rows after the last whose turn it is. They are in nobody's
-// way, and by the next claim their turn may have come, which saves holding them back.
-func dropWaitingTail(rows []*stored) (kept []*stored, dropped bool) {
-	for i, row := range slices.Backward(rows) {
+// countTurns returns how many of the rows have their key's turn, and where the last of those ends.
+func countTurns(rows []*stored) (turns, end int) {
+	for i, row := range rows {
 		if row.head == row.seq {
-			return rows[:i+1], i+1 < len(rows)
+			turns, end = turns+1, i+1
 		}
 	}
-	return rows, false
+	return turns, end
 }
 
 // lockLines has an ordered group's claims and outcomes take turns, so that a message

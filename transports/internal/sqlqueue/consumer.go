@@ -114,10 +114,10 @@ func (c *consumer) Next(ctx context.Context) (bus.Delivery, error) {
 
 func (c *consumer) take(ctx context.Context) (*delivery, error) {
 	if !c.pulls {
-		c.room.ring()
 		d, err := c.buffer.Pop(ctx, c.closing.Done())
 		if err == nil {
 			c.buffered.Add(-int64(d.size()))
+			c.room.ring()
 		}
 		return d, err
 	}

@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -56,6 +57,12 @@ func (t *Transport) currentRoutes(ctx context.Context, conn Conn) (*routes, erro
 		t.routes.Store(r)
 	}
 	return r, err
+}
+
+// changeRoutes gives the table a new version. That is random, because the next in a count
+// could already be known from a transaction that was rolled back.
+func (t *Transport) changeRoutes(ctx context.Context, conn Conn) error {
+	return conn.Query(ctx, t.sql.changeRoutes, nil, rand.Int64())
 }
 
 // match returns the queues that take a topic.
@@ -120,7 +127,7 @@ func (t *Transport) declare(ctx context.Context, group bus.Group) error {
 		if !changed {
 			return nil
 		}
-		return conn.Query(ctx, t.sql.changeRoutes, nil)
+		return t.changeRoutes(ctx, conn)
 	})
 	if err != nil {
 		return fmt.Errorf("group %q: %w", group.Name, err)
@@ -152,6 +159,6 @@ func (t *Transport) deleteQueues(ctx context.Context, queues []string) error {
 		if err := conn.Query(ctx, t.sql.deleteQueues, nil, queues); err != nil {
 			return err
 		}
-		return conn.Query(ctx, t.sql.changeRoutes, nil)
+		return t.changeRoutes(ctx, conn)
 	})
 }

@@ -78,7 +78,7 @@ func newStatements(d Dialect) statements {
 			ON CONFLICT DO NOTHING RETURNING queue`),
 		routes: `SELECT r.queue, r.pattern, g.name, g.ordered FROM reprise_routes r JOIN reprise_groups g ON g.name = r.group_name ORDER BY r.queue`,
 
-		changeRoutes:  `UPDATE reprise_schema SET routes = routes + 1`,
+		changeRoutes:  `UPDATE reprise_schema SET routes = $1`,
 		renewRoutes:   sql(`UPDATE reprise_routes SET expires = {now} + $2 WHERE queue {in texts $1} RETURNING queue`),
 		expiredQueues: sql(`SELECT DISTINCT queue FROM reprise_routes WHERE expires < {now}`),
 		deleteRoutes:  sql(`DELETE FROM reprise_routes WHERE queue {in texts $1}`),

@@ -11,6 +11,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -18,6 +19,11 @@ import (
 
 // Budget is how many bytes of payload wait in memory.
 const Budget = 48 << 20
+
+// fileBytes is how much a file takes. It is little, since one waiting payload keeps all of it.
+const fileBytes = 2 << 20
+
+var errDropped = errors.New("the payload was dropped")
 
 // A Stash holds one consumer's waiting payloads. The zero value is empty, and it is
 // safe for concurrent use.
@@ -29,7 +35,7 @@ type Stash struct {
 	closed   bool
 }
 
-// A file takes payloads until it has a Budget of them, and goes when the last is taken.
+// A file goes when the last of its payloads is taken.
 type file struct {
 	*os.File
 	cipher  cipher.AEAD
@@ -41,6 +47,7 @@ type file struct {
 type Payload struct {
 	bytes  []byte
 	taken  bool
+	lost   bool // it was dropped from a file
 	file   *file
 	offset int64
 	length int
@@ -63,7 +70,7 @@ func (s *Stash) Put(bytes []byte) Payload {
 }
 
 func (s *Stash) write(bytes []byte) (Payload, error) {
-	if s.newest == nil || s.newest.size > Budget {
+	if s.newest == nil || s.newest.size > fileBytes {
 		if err := s.addFile(); err != nil {
 			return Payload{}, err
 		}
@@ -100,6 +107,9 @@ func (s *Stash) addFile() error {
 func (s *Stash) Take(p *Payload) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if p.lost {
+		return nil, errDropped
+	}
 	if f := p.file; f != nil {
 		sealed := make([]byte, p.length)
 		_, err := f.ReadAt(sealed, p.offset)
@@ -118,6 +128,7 @@ func (s *Stash) Take(p *Payload) ([]byte, error) {
 func (s *Stash) Drop(p *Payload) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	p.lost = p.lost || p.InFile()
 	s.free(p)
 }
 

@@ -50,8 +50,11 @@ func TestPayloadsComeBackWholeAndMemoryStaysWithinTheBudget(t *testing.T) {
 				s.Drop(p)
 			},
 			"drop": func(t *rapid.T) {
-				_, p := remove(t)
+				payload, p := remove(t)
 				s.Drop(p)
+				if got, err := s.Take(p); err == nil {
+					require.Equal(t, string(payload), string(got))
+				}
 			},
 			"": func(t *rapid.T) { require.LessOrEqual(t, s.inMemory, Budget+largest) },
 		})

@@ -13,13 +13,21 @@ import (
 	"github.com/reprisebus/reprise/transports/outbox"
 )
 
-// boxRows time the outbox and the inbox of a SQL backend.
-func boxRows(b backend) []row {
+// sqlWideRows time what only a SQL backend has.
+func sqlWideRows(b backend) []row {
 	return []row{
+		latencyRow(b, "latency-apart", "Publish to handler, from a transport apart", reprise(b, setting{apply: publishApart})).
+			with(func(r *row) { r.rounds = 3 }),
 		featureRow(b, "outbox", "The outbox, forwarding to memory", 30_000, setting{apply: throughOutbox}),
 		wideRow(b, "inbox", "The inbox; each handler inserts a row", 4_000, consuming{},
 			reprise(b, inserting(sqlTransport.Inbox)), reprise(b, inserting(inOwnTx)).asControl("a transaction of the handler's own", nil)),
 	}
+}
+
+// publishApart keeps the consumer from hearing of a publish within the process.
+func publishApart(ctx context.Context, c *repriseClient) (err error) {
+	c.publisher, err = c.run.open(ctx, c.url)
+	return err
 }
 
 func throughOutbox(ctx context.Context, c *repriseClient) error {
