@@ -1,8 +1,9 @@
 LINT_VERSION := v2.15.0
+VULN := golang.org/x/vuln/cmd/govulncheck@v1.11.0
 LINT_DIR := .tools/$(LINT_VERSION)
 LINT := $(LINT_DIR)/golangci-lint
 
-.PHONY: test servers lint bench soak broker
+.PHONY: test servers lint cross vuln bench soak broker
 .NOTPARALLEL:
 
 # Everything, real brokers included. Integration packages run one at a time,
@@ -11,7 +12,7 @@ test: servers lint
 	go test -race ./...
 	cd integration && go test -race -count=1 -p 1 -parallel 8 -timeout 20m ./...
 
-# Install the servers that are missing and print the versions in use.
+# Install the servers, the Python client and the browser that are missing, and print the versions in use.
 servers:
 	@cd integration && go run ./cmd/servers
 
@@ -20,6 +21,15 @@ lint: $(LINT)
 	cd integration && go vet -tags soak ./...
 	$(LINT) run
 	cd integration && ../$(LINT) run
+
+# Compile every package for macOS and Windows, without cgo. The soak target does so too.
+cross:
+	cd integration && go test -tags soak -run SoakEveryPackageCompiles -count=1 -timeout 20m -v ./install
+
+# Look for known vulnerabilities in both modules. It needs to reach Go's vulnerability database.
+vuln:
+	go run $(VULN) ./...
+	cd integration && go run $(VULN) -test -tags soak ./...
 
 # Reprise beside its peers. BENCH holds the program's arguments.
 bench:

@@ -107,20 +107,29 @@ func installConda(prefix, spec string) error {
 	return os.Remove(prefix + unfinished)
 }
 
-func installDebian(pkg string) error {
-	aptGet, ok := firstProgram("apt-get")
+// aptGet returns the path of apt-get, if this user may install with it.
+func aptGet() (string, error) {
+	tool, ok := firstProgram("apt-get")
 	if !ok {
-		return errors.New("no apt-get on PATH")
+		return "", errors.New("no apt-get on PATH")
 	}
 	if os.Geteuid() != 0 {
-		return errors.New("apt-get needs root")
+		return "", errors.New("apt-get needs root")
 	}
-	fmt.Fprintf(os.Stderr, "installing %s with apt-get\n", pkg)
-	_ = exec.Command(aptGet, "update").Run() // one broken source need not stop the install
-	install := exec.Command(aptGet, "install", "--yes", "--no-install-recommends", pkg)
+	return tool, nil
+}
+
+func installDebian(packages ...string) error {
+	tool, err := aptGet()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "installing %s with apt-get\n", strings.Join(packages, " and "))
+	_ = exec.Command(tool, "update").Run() // one broken source need not stop the install
+	install := exec.Command(tool, append([]string{"install", "--yes", "--no-install-recommends"}, packages...)...)
 	// The last two ask systemd and SysV init not to start the package's own server.
 	install.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive", "SYSTEMD_OFFLINE=1", "RUNLEVEL=1")
-	_, err := output(install)
+	_, err = output(install)
 	return err
 }
 

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -45,5 +46,23 @@ func run() error {
 		return fmt.Errorf("ask %s for pika's version: %w", python, err)
 	}
 	fmt.Printf("pika %s", version)
+
+	return reportBrowser()
+}
+
+func reportBrowser() error {
+	browser, err := rig.Chromium()
+	if errors.Is(err, rig.ErrNoChromium) {
+		fmt.Println("The dashboard's browser test will be skipped:", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	version, err := exec.Command(browser, "--version").Output()
+	if err != nil {
+		return fmt.Errorf("ask %s for its version: %w", browser, err)
+	}
+	fmt.Printf("%s", version)
 	return nil
 }
