@@ -3,11 +3,11 @@ package crashloop
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/child"
 	"github.com/reprisebus/reprise/router"
 )
 
@@ -33,35 +33,16 @@ const (
 // ServeIfChild returns at once, unless [Run] started this process. Then it
 // consumes until its input ends or a message kills it, and never returns. Call it
 // from TestMain or an init function, in a package that imports the transport.
-func ServeIfChild() {
-	url := os.Getenv(urlVariable)
-	if url == "" {
-		return
-	}
-	if err := serve(url); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
-}
+func ServeIfChild() { child.Serve(urlVariable, serve) }
 
 func serve(url string) error {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // It also ends if the parent dies.
-		stop()
-	}()
-
-	transport, err := bus.Open(ctx, url)
-	if err != nil {
-		return err
-	}
-	defer transport.Close(context.WithoutCancel(ctx))
-	r := router.New(transport)
-	r.Handle(poisoned, poisoned, handle, router.Concurrency(4))
-	r.Handle(bystander, bystander, handle, router.Concurrency(4))
-	return r.Run(ctx)
+	ctx := child.Lifeline()
+	return child.WithTransport(ctx, url, func(t bus.Transport) error {
+		r := router.New(t)
+		r.Handle(poisoned, poisoned, handle, router.Concurrency(4))
+		r.Handle(bystander, bystander, handle, router.Concurrency(4))
+		return r.Run(ctx)
+	})
 }
 
 // handle prints the ID of each message that it survives.

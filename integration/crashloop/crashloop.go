@@ -12,7 +12,6 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/child"
 )
 
 const (
@@ -94,16 +94,13 @@ func (l *loop) publish(ctx context.Context, group string, poisons int) {
 // runChild runs one child until it dies, or stops it once everything is settled.
 func (l *loop) runChild(ctx context.Context) (crashed bool) {
 	t := l.t
-	binary, err := os.Executable()
+	cmd, stop, err := child.Command(ctx, urlVariable, l.url)
 	require.NoError(t, err)
 	var log bytes.Buffer
-	child := exec.CommandContext(ctx, binary, "-test.run=^$")
-	child.Env, child.Stderr = append(os.Environ(), urlVariable+"="+l.url), &log
-	stop, err := child.StdinPipe()
+	cmd.Stderr = &log
+	output, err := cmd.StdoutPipe()
 	require.NoError(t, err)
-	output, err := child.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, child.Start())
+	require.NoError(t, cmd.Start())
 
 	handled := make(chan string)
 	go func() {
@@ -128,9 +125,9 @@ func (l *loop) runChild(ctx context.Context) (crashed bool) {
 		}
 	}
 
-	err = child.Wait()
+	err = cmd.Wait()
 	require.NoError(t, ctx.Err(), "%d healthy messages are unhandled; the child's log:\n%s", len(l.unhandled), &log)
-	if !child.ProcessState.Exited() {
+	if !cmd.ProcessState.Exited() {
 		return true
 	}
 	require.NoError(t, err, "the child's log:\n%s", &log)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/child"
 	"github.com/reprisebus/reprise/middleware"
 	"github.com/reprisebus/reprise/router"
 )
@@ -35,35 +36,16 @@ var errPlanned = errors.New("a planned failure")
 
 // ServeIfConsumer returns at once, unless [Run] started this process as a consumer.
 // It then consumes until the run or its process ends, and exits.
-func ServeIfConsumer() {
-	url := os.Getenv(urlVariable)
-	if url == "" {
-		return
-	}
-	if err := serve(url); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
-}
+func ServeIfConsumer() { child.Serve(urlVariable, serve) }
 
 func serve(url string) error {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go func() { // It ends with the process.
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		stop()
-		time.Sleep(time.Minute)
-		panic("the consumer did not stop")
-	}()
-
-	t, err := bus.Open(ctx, url)
-	if err == nil {
+	ctx := child.Lifeline()
+	err := child.WithTransport(ctx, url, func(t bus.Transport) error {
 		r := router.New(t, router.Logger(slog.New(slog.DiscardHandler)))
 		r.Use(middleware.Retry(middleware.Delays(FirstDelay, SecondDelay)))
 		r.Handle(Group, topic, handle)
-		err = errors.Join(r.Run(ctx), t.Close(context.WithoutCancel(ctx)))
-	}
+		return r.Run(ctx)
+	})
 	if errors.Is(err, context.Canceled) { // The run ended while this consumer was starting.
 		return nil
 	}
@@ -101,19 +83,13 @@ type consumer struct {
 }
 
 func (s *Scene) startConsumer() (*consumer, error) {
-	self, err := os.Executable()
+	cmd, lifeline, err := child.Command(context.Background(), urlVariable, s.config.URL)
 	if err != nil {
 		return nil, err
 	}
-	// If TestMain lacks the hook, the copy runs no test and exits.
-	c := &consumer{cmd: exec.Command(self, "-test.run=^$"), gone: make(chan struct{})}
-	// A race must end the process at once, since a killed one has no exit status to tell of it.
-	c.cmd.Env = append(os.Environ(), urlVariable+"="+s.config.URL, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	c := &consumer{cmd: cmd, lifeline: lifeline, gone: make(chan struct{})}
 	var log bytes.Buffer
 	c.cmd.Stderr = &log
-	if c.lifeline, err = c.cmd.StdinPipe(); err != nil {
-		return nil, err
-	}
 	receipts, err := c.cmd.StdoutPipe()
 	if err == nil {
 		err = c.cmd.Start()

@@ -56,6 +56,9 @@ type Config struct {
 
 	// Progress, if set, gets a line about each fault.
 	Progress func(line string)
+
+	// MayRefuse lets [Check] pass although Publish returned errors. By default it must wait out every outage.
+	MayRefuse bool
 }
 
 // A Fault is one way of breaking the bus.

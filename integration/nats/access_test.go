@@ -18,13 +18,14 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/nats"
 )
 
 // refusal opens a URL that must fail without being waited for.
 func refusal(t *testing.T, url string) error {
 	t.Helper()
-	ctx := patient(t)
+	ctx := testbus.Patient(t)
 	_, err := bus.Open(ctx, url)
 	require.Error(t, err, url)
 	require.NoError(t, ctx.Err(), "%s is not worth waiting for: %v", url, err)
@@ -37,12 +38,12 @@ func TestTLSNeedsTrustAClientCertificateAndThePassword(t *testing.T) {
 	certs := s.server.Certs()
 	trust := "&cacertfile=" + url.QueryEscape(certs.CAFile)
 	identity := "&certfile=" + url.QueryEscape(certs.CertFile) + "&keyfile=" + url.QueryEscape(certs.KeyFile)
-	assertDelivers(t, open(t, s.url+trust+identity))
+	testbus.AssertDelivers(t, testbus.Open(t, s.url+trust+identity))
 
-	configured, err := nats.New(patient(t), s.url, nats.Config{Options: []natsgo.Option{natsgo.Secure(certs.ClientConfig())}})
+	configured, err := nats.New(testbus.Patient(t), s.url, nats.Config{Options: []natsgo.Option{natsgo.Secure(certs.ClientConfig())}})
 	require.NoError(t, err)
-	closeAtEnd(t, configured)
-	assertDelivers(t, configured)
+	testbus.CloseAtEnd(t, configured)
+	testbus.AssertDelivers(t, configured)
 
 	require.ErrorContains(t, refusal(t, s.url+identity), "certificate")
 	require.ErrorIs(t, refusal(t, "tls://app:wrong@"+s.server.Addr()+"?"+trust+identity), natsgo.ErrAuthorization)
@@ -92,35 +93,24 @@ func TestNoErrorOfOpeningShowsThePassword(t *testing.T) {
 		"nats://app:s3cr3t@ADDR?nkey=missing.nk",
 		"tls://app:s3cr3t@ADDR?cacertfile=missing.pem",
 	} {
-		err := refusal(t, strings.ReplaceAll(form, "ADDR", sharedServer(t).Addr()))
+		err := refusal(t, strings.ReplaceAll(form, "ADDR", rig.SharedNATS(t).Addr()))
 		assert.NotContains(t, err.Error(), "s3cr3t", form)
 	}
 }
 
-// logLines is a log that drops what it has no room for.
-type logLines chan string
-
-func (l logLines) Write(line []byte) (int, error) {
-	select {
-	case l <- string(line):
-	default:
-	}
-	return len(line), nil
-}
-
 func TestNoOutageAndNoPrintingShowsThePassword(t *testing.T) {
 	t.Parallel()
-	ctx, s := patient(t), sharedSite(t)
+	ctx, s := testbus.Patient(t), sharedSite(t)
 	link := rig.NewProxy(t, s.server.Addr())
 	parsed, err := url.Parse(s.url)
 	require.NoError(t, err)
 	password, _ := parsed.User.Password()
 
-	log := make(logLines, 100)
+	log := make(testbus.LogLines, 100)
 	cfg := nats.Config{Logger: slog.New(slog.NewJSONHandler(log, nil)), Options: []natsgo.Option{natsgo.UserInfo("app", password)}}
 	transport, err := nats.New(ctx, link.URL(s.url), cfg)
 	require.NoError(t, err)
-	closeAtEnd(t, transport)
+	testbus.CloseAtEnd(t, transport)
 	for _, verb := range []string{"%v", "%+v", "%#v"} {
 		assert.NotContains(t, fmt.Sprintf(verb+verb, cfg, transport), password, verb)
 	}
@@ -140,11 +130,11 @@ func TestNoOutageAndNoPrintingShowsThePassword(t *testing.T) {
 	awaitLine("connection lost")
 	brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 	defer cancel()
-	for _, err := range []error{transport.Ping(ctx), transport.Publish(brief, "work", message("never")), transport.Declare(brief, group("work"))} {
+	for _, err := range []error{transport.Ping(ctx), transport.Publish(brief, "work", testbus.Message("never")), transport.Declare(brief, testbus.Group("work"))} {
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), password)
 	}
 	link.Accept()
 	awaitLine("connection restored")
-	assertDelivers(t, transport)
+	testbus.AssertDelivers(t, transport)
 }

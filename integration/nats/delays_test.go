@@ -13,18 +13,19 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 // It runs alone, since it would starve the tests that have short leases.
 func TestAHundredThousandWaitingRetriesDoNotStallHealthyMessages(t *testing.T) {
 	const waiting = 100_000
 	s := newSite(t, rig.NewNATS(t, rig.NATSConfig{}))
-	transport := open(t, s.url+"&lease=10m")
-	consumer, err := transport.Consume(patient(t), group("work"), bus.ConsumeOptions{Concurrency: 256})
+	transport := testbus.Open(t, s.url+"&lease=10m")
+	consumer, err := transport.Consume(testbus.Patient(t), testbus.Group("work"), bus.ConsumeOptions{Concurrency: 256})
 	require.NoError(t, err)
 	for range 10 {
-		ctx := patient(t)
-		failing, _ := numbered(waiting / 10)
+		ctx := testbus.Patient(t)
+		failing, _ := testbus.Numbered(waiting / 10)
 		require.NoError(t, transport.Publish(ctx, "work", failing...))
 		for range failing {
 			d, err := consumer.Next(ctx)
@@ -36,20 +37,20 @@ func TestAHundredThousandWaitingRetriesDoNotStallHealthyMessages(t *testing.T) {
 	s.awaitStored(s.delayStream(), waiting)
 
 	began := time.Now()
-	healthy, ids := numbered(1000)
-	require.NoError(t, transport.Publish(patient(t), "work", healthy...))
-	assert.ElementsMatch(t, ids, receive(t, consumer, len(ids)))
+	healthy, ids := testbus.Numbered(1000)
+	require.NoError(t, transport.Publish(testbus.Patient(t), "work", healthy...))
+	assert.ElementsMatch(t, ids, testbus.Receive(t, consumer, len(ids)))
 	t.Logf("%d healthy messages took %v", len(ids), time.Since(began))
 
-	require.NoError(t, transport.PublishAfter(patient(t), time.Millisecond, "work", message("soon")))
-	assert.Equal(t, []string{"soon"}, receive(t, consumer, 1))
+	require.NoError(t, transport.PublishAfter(testbus.Patient(t), time.Millisecond, "work", testbus.Message("soon")))
+	assert.Equal(t, []string{"soon"}, testbus.Receive(t, consumer, 1))
 }
 
 func TestDeduplicationSwallowsNoRetryAndNoReplay(t *testing.T) {
 	t.Parallel()
-	ctx, s := patient(t), sharedSite(t)
-	transport := open(t, s.url)
-	consumer := consume(t, transport, group("work"))
+	ctx, s := testbus.Patient(t), sharedSite(t)
+	transport := testbus.Open(t, s.url)
+	consumer := testbus.Consume(t, transport, testbus.Group("work"))
 	js := s.jetStream()
 	for _, duplicate := range []bool{false, true} {
 		ack, err := js.PublishMsg(ctx, &nats.Msg{Subject: s.namespace + ".topic.work"}, jetstream.WithMsgID("same"))
@@ -59,29 +60,29 @@ func TestDeduplicationSwallowsNoRetryAndNoReplay(t *testing.T) {
 
 	for range 2 {
 		for _, delay := range []time.Duration{0, 0, time.Millisecond, time.Millisecond} {
-			d := next(t, consumer)
+			d := testbus.Next(t, consumer)
 			assert.Equal(t, "same", d.Message().UUID)
 			d.Retry(delay, d.Info())
 		}
-		d := next(t, consumer)
+		d := testbus.Next(t, consumer)
 		d.DeadLetter(d.Info().WithFailure(errors.New("gave up")))
 		s.awaitStored(s.deadStream(), 1)
 		replayed, err := transport.Replay(ctx, "work", bus.ByID("same"))
 		require.NoError(t, err)
 		require.Equal(t, 1, replayed)
 	}
-	require.NoError(t, transport.Publish(ctx, "work", message("same"), message("same")))
-	assert.Equal(t, []string{"same", "same", "same"}, receive(t, consumer, 3))
+	require.NoError(t, transport.Publish(ctx, "work", testbus.Message("same"), testbus.Message("same")))
+	assert.Equal(t, []string{"same", "same", "same"}, testbus.Receive(t, consumer, 3))
 }
 
 func TestSchedulesThatFallDueWhileTheServerIsDownFireWhenItReturns(t *testing.T) {
 	t.Parallel()
 	across := func(end func(*rig.NATS, context.Context) error) func(*testing.T) {
 		return func(t *testing.T) {
-			ctx, s := patient(t), newSite(t, rig.NewNATS(t, rig.NATSConfig{}))
-			transport := open(t, s.url+"&lease=2s")
-			consumer := consume(t, transport, group("work"))
-			msgs, ids := numbered(200)
+			ctx, s := testbus.Patient(t), newSite(t, rig.NewNATS(t, rig.NATSConfig{}))
+			transport := testbus.Open(t, s.url+"&lease=2s")
+			consumer := testbus.Consume(t, transport, testbus.Group("work"))
+			msgs, ids := testbus.Numbered(200)
 			require.NoError(t, transport.PublishAfter(ctx, time.Second, "work", msgs...))
 			require.NoError(t, end(s.server, ctx))
 			time.Sleep(time.Second)
@@ -92,7 +93,7 @@ func TestSchedulesThatFallDueWhileTheServerIsDownFireWhenItReturns(t *testing.T)
 				missing[id] = true
 			}
 			for len(missing) > 0 {
-				delete(missing, receive(t, consumer, 1)[0])
+				delete(missing, testbus.Receive(t, consumer, 1)[0])
 			}
 			s.awaitStored(s.delayStream(), 0)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/integration/crashloop"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 func TestAMessageThatKillsTheProcessEndsAsADeadLetter(t *testing.T) {
@@ -22,11 +23,11 @@ func TestWorkThatOutlastsTheLease(t *testing.T) {
 	once := func(n int, length time.Duration) func(*testing.T) {
 		return func(t *testing.T) {
 			s := sharedSite(t)
-			ids := publishWork(t, open(t, s.url+"&lease="+lease.String()), group("slow"), n, length)
-			w := startWorker(t, s.url)
-			handled := w.read(t, n)
+			ids := publishWork(t, testbus.Open(t, s.url+"&lease="+lease.String()), testbus.Group("slow"), n, length)
+			w := testbus.StartWorker(t, "work", s.url)
+			handled := w.Read(t, n)
 			s.awaitStored(s.mainStream(), 0)
-			assert.ElementsMatch(t, ids, append(handled, w.kill()...))
+			assert.ElementsMatch(t, ids, append(handled, w.Kill()...))
 		}
 	}
 	sideBySide(t, map[string]func(*testing.T){
@@ -34,19 +35,19 @@ func TestWorkThatOutlastsTheLease(t *testing.T) {
 		"as a backlog is done once":    once(20, 400*time.Millisecond),
 		"stays with its process until that is killed": func(t *testing.T) {
 			s := sharedSite(t)
-			transport := open(t, s.url+"&lease="+lease.String())
-			ids := publishWork(t, transport, group("slow"), 1, time.Hour)
-			w := startWorker(t, s.url)
-			w.read(t, 1)
+			transport := testbus.Open(t, s.url+"&lease="+lease.String())
+			ids := publishWork(t, transport, testbus.Group("slow"), 1, time.Hour)
+			w := testbus.StartWorker(t, "work", s.url)
+			w.Read(t, 1)
 
-			rival := consume(t, transport, group("slow"))
+			rival := testbus.Consume(t, transport, testbus.Group("slow"))
 			watching, cancel := context.WithTimeout(t.Context(), 2*lease)
 			defer cancel()
 			_, err := rival.Next(watching)
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 
-			w.kill()
-			assert.Equal(t, ids, receive(t, rival, 1))
+			w.Kill()
+			assert.Equal(t, ids, testbus.Receive(t, rival, 1))
 		},
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/backlog"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 func TestAnOrderedGroupNeverSkipsAhead(t *testing.T) {
@@ -17,27 +18,27 @@ func TestAnOrderedGroupNeverSkipsAhead(t *testing.T) {
 	// Two thirds are published after the fault, so that the server has new ones to send before the old.
 	const n = 1500
 	// through runs one key's messages through a fault, which returns the worker that carries on.
-	through := func(fault func(t *testing.T, s *site, link *rig.Proxy, w *worker) *worker) func(*testing.T) {
+	through := func(fault func(t *testing.T, s *site, link *rig.Proxy, w *testbus.Worker) *testbus.Worker) func(*testing.T) {
 		return func(t *testing.T) {
 			s := newSite(t, rig.NewNATS(t, rig.NATSConfig{}))
-			link, transport := rig.NewProxy(t, s.server.Addr()), open(t, s.url+"&lease=2s")
+			link, transport := rig.NewProxy(t, s.server.Addr()), testbus.Open(t, s.url+"&lease=2s")
 			ordered := bus.Group{Name: "ordered", Patterns: []string{"ordered"}, Ordered: true}
 			publishWork(t, transport, ordered, n/3, time.Millisecond)
-			first := startWorker(t, link.URL(s.url))
-			seen := first.read(t, 50)
+			first := testbus.StartWorker(t, "work", link.URL(s.url))
+			seen := first.Read(t, 50)
 
 			second := fault(t, s, link, first)
 			if second != first {
-				seen = append(seen, first.kill()...)
+				seen = append(seen, first.Kill()...)
 			}
-			later, _ := numbered(n)
+			later, _ := testbus.Numbered(n)
 			for _, msg := range later {
 				msg.Payload = []byte("0s")
 				bus.SetKey(msg, "account")
 			}
-			require.NoError(t, transport.Publish(patient(t), "ordered", later[n/3:]...))
+			require.NoError(t, transport.Publish(testbus.Patient(t), "ordered", later[n/3:]...))
 			for seen[len(seen)-1] != strconv.Itoa(n-1) {
-				seen = append(seen, second.read(t, 1)...)
+				seen = append(seen, second.Read(t, 1)...)
 			}
 
 			furthest := -1 // A killed server may forget acks, so an old message can come again at any point.
@@ -50,16 +51,16 @@ func TestAnOrderedGroupNeverSkipsAhead(t *testing.T) {
 		}
 	}
 	sideBySide(t, map[string]func(*testing.T){
-		"when its instance is killed": through(func(t *testing.T, s *site, _ *rig.Proxy, _ *worker) *worker {
-			return startWorker(t, s.url)
+		"when its instance is killed": through(func(t *testing.T, s *site, _ *rig.Proxy, _ *testbus.Worker) *testbus.Worker {
+			return testbus.StartWorker(t, "work", s.url)
 		}),
-		"when its link is cut": through(func(_ *testing.T, _ *site, link *rig.Proxy, w *worker) *worker {
+		"when its link is cut": through(func(_ *testing.T, _ *site, link *rig.Proxy, w *testbus.Worker) *testbus.Worker {
 			link.Cut()
 			return w
 		}),
-		"when the server is killed": through(func(t *testing.T, s *site, _ *rig.Proxy, w *worker) *worker {
+		"when the server is killed": through(func(t *testing.T, s *site, _ *rig.Proxy, w *testbus.Worker) *testbus.Worker {
 			s.server.Kill()
-			require.NoError(t, s.server.Start(patient(t)))
+			require.NoError(t, s.server.Start(testbus.Patient(t)))
 			return w
 		}),
 	})
@@ -67,5 +68,5 @@ func TestAnOrderedGroupNeverSkipsAhead(t *testing.T) {
 
 // A server drops a connection that asks for more than it can buffer.
 func TestLargePayloadsDoNotFillAnOrderedGroupsWindowInMemory(t *testing.T) {
-	backlog.RunLarge(t, open(t, sharedSite(t).url))
+	backlog.RunLarge(t, testbus.Open(t, sharedSite(t).url))
 }

@@ -1,23 +1,18 @@
 package nats_test
 
 import (
-	"context"
 	"crypto/rand"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
-
-const patience, tick = 90 * time.Second, 20 * time.Millisecond
 
 // A site is an empty namespace on a server.
 type site struct {
@@ -32,7 +27,7 @@ func newSite(t testing.TB, server *rig.NATS) *site {
 	return &site{t: t, server: server, namespace: namespace, url: server.URL() + "?namespace=" + namespace}
 }
 
-func sharedSite(t testing.TB) *site { return newSite(t, sharedServer(t)) }
+func sharedSite(t testing.TB) *site { return newSite(t, rig.SharedNATS(t)) }
 
 func clusterSite(t testing.TB, cluster *rig.NATSCluster) *site {
 	s := newSite(t, cluster.Nodes[0])
@@ -60,21 +55,14 @@ func (s *site) jetStream() jetstream.JetStream {
 // awaitStored waits until a stream holds exactly n messages.
 func (s *site) awaitStored(name string, n uint64) {
 	s.t.Helper()
-	ctx, js := patient(s.t), s.jetStream()
-	for ; ; time.Sleep(tick) {
+	ctx, js := testbus.Patient(s.t), s.jetStream()
+	for ; ; time.Sleep(testbus.Tick) {
 		stream, err := js.Stream(ctx, name)
 		require.NoError(s.t, err, "%s should come to hold %d messages", name, n)
 		if stream.CachedInfo().State.Msgs == n {
 			return
 		}
 	}
-}
-
-// patient returns a context that ends if a test has waited too long.
-func patient(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 // sideBySide runs subtests that mostly wait all at once, whatever the number of processors.
@@ -84,67 +72,4 @@ func sideBySide(t *testing.T, tests map[string]func(*testing.T)) {
 		all.Go(func() { t.Run(name, test) })
 	}
 	all.Wait()
-}
-
-func open(t testing.TB, url string) bus.Transport {
-	t.Helper()
-	transport, err := bus.Open(patient(t), url)
-	require.NoError(t, err)
-	closeAtEnd(t, transport)
-	return transport
-}
-
-func closeAtEnd(t testing.TB, transport bus.Transport) {
-	t.Cleanup(func() { assert.NoError(t, transport.Close(context.WithoutCancel(t.Context()))) })
-}
-
-// group takes the topic of its own name.
-func group(name string) bus.Group { return bus.Group{Name: name, Patterns: []string{name}} }
-
-func message(id string) *bus.Message {
-	msg := bus.NewMessage(nil)
-	msg.UUID = id
-	return msg
-}
-
-// numbered returns messages whose IDs count from 0.
-func numbered(n int) (msgs []*bus.Message, ids []string) {
-	for i := range n {
-		msgs, ids = append(msgs, message(strconv.Itoa(i))), append(ids, strconv.Itoa(i))
-	}
-	return msgs, ids
-}
-
-func consume(t testing.TB, transport bus.Transport, g bus.Group) bus.Consumer {
-	t.Helper()
-	consumer, err := transport.Consume(patient(t), g, bus.ConsumeOptions{Concurrency: 1})
-	require.NoError(t, err)
-	return consumer
-}
-
-func next(t testing.TB, consumer bus.Consumer) bus.Delivery {
-	t.Helper()
-	d, err := consumer.Next(patient(t))
-	require.NoError(t, err)
-	return d
-}
-
-// receive acknowledges n messages and returns their IDs.
-func receive(t testing.TB, consumer bus.Consumer, n int) (ids []string) {
-	t.Helper()
-	for range n {
-		d := next(t, consumer)
-		ids = append(ids, d.Message().UUID)
-		d.Ack()
-	}
-	return ids
-}
-
-// assertDelivers sends one message through a new group.
-func assertDelivers(t testing.TB, transport bus.Transport) {
-	t.Helper()
-	consumer := consume(t, transport, group("probe"))
-	require.NoError(t, transport.Publish(patient(t), "probe", message("hello")))
-	assert.Equal(t, []string{"hello"}, receive(t, consumer, 1))
-	require.NoError(t, consumer.Close(patient(t)))
 }

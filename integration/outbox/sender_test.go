@@ -4,13 +4,14 @@ import (
 	"encoding/json"
 	"io"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 // A report is a line of the sender's output.
@@ -24,10 +25,7 @@ type report struct {
 // buildSender leaves out the race detector, under which SQLite is many times slower.
 func buildSender(t *testing.T) (program string) {
 	t.Helper()
-	program = filepath.Join(t.TempDir(), "sender")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", program, "./sender").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return program
+	return testbus.Build(t, "sender")
 }
 
 // A sender is one life of the sender's process.

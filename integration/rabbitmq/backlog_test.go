@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/backlog"
+	"github.com/reprisebus/reprise/integration/rig"
 	"github.com/reprisebus/reprise/router"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 )
@@ -21,7 +22,7 @@ func TestABacklogLeavesTheConsumersMemoryFlat(t *testing.T) {
 }
 
 func TestLargePayloadsDoNotFillAnOrderedGroupsWindowInMemory(t *testing.T) {
-	backlog.RunLarge(t, newSite(t, sharedNode(t, versions(t)[0])).open(rabbitmq.Config{}))
+	backlog.RunLarge(t, newSite(t, rig.SharedRabbit(t, versions(t)[0])).open(rabbitmq.Config{}))
 }
 
 // consumeBacklog checks that the live heap stays far below the size of the backlog.
@@ -29,7 +30,7 @@ func consumeBacklog(t *testing.T, count, size int) {
 	const heapLimit = 32 << 20
 	require.Greater(t, count*size, 2*heapLimit, "the backlog must be too large to hide")
 
-	s := newSite(t, sharedNode(t, versions(t)[0]))
+	s := newSite(t, rig.SharedRabbit(t, versions(t)[0]))
 	publisher := s.open(rabbitmq.Config{})
 	s.declare(publisher, "work", "job")
 	batch := make([]*bus.Message, 1000)

@@ -23,7 +23,7 @@ import (
 func TestNoAcceptedMessageIsLostOnACluster(t *testing.T) {
 	cluster := rig.NewCluster(t, rig.RabbitConfig{}, 3)
 	linkedURL, _ := behindLinks(t, cluster.Nodes...)
-	runLedger(t, ledger.Config{URL: linkedURL, Messages: 2000, Rate: 300, Faults: clusterFaults(cluster)})
+	ledger.Check(t, ledger.Config{URL: linkedURL, MayRefuse: true, Messages: 2000, Rate: 300, Faults: clusterFaults(cluster)})
 }
 
 func clusterFaults(cluster *rig.Cluster) []ledger.Fault {

@@ -14,12 +14,12 @@ import (
 
 func TestContract(t *testing.T) {
 	for _, version := range versions(t) {
-		t.Run(version, func(t *testing.T) { transporttest.Run(t, contract(t, sharedNode(t, version))) })
+		t.Run(version, func(t *testing.T) { transporttest.Run(t, contract(t, rig.SharedRabbit(t, version))) })
 	}
 }
 
 func BenchmarkTransport(b *testing.B) {
-	transporttest.Benchmark(b, contract(b, sharedNode(b, versions(b)[0])))
+	transporttest.Benchmark(b, contract(b, rig.SharedRabbit(b, versions(b)[0])))
 }
 
 func contract(t testing.TB, node *rig.Rabbit) transporttest.Config {

@@ -3,7 +3,6 @@ package rabbitmq_test
 import (
 	"context"
 	"net/url"
-	"os"
 	"strconv"
 	"testing"
 	"time"
@@ -18,7 +17,7 @@ import (
 func TestNoAcceptedMessageIsLostOnOneNode(t *testing.T) {
 	cfg := nodeUnderFaults(t)
 	cfg.Messages, cfg.Rate = 3000, 1000
-	runLedger(t, cfg)
+	ledger.Check(t, cfg)
 }
 
 func TestTheLedgerNoticesMessagesThatVanish(t *testing.T) {
@@ -56,7 +55,7 @@ func nodeUnderFaults(t *testing.T) ledger.Config {
 	t.Helper()
 	node := rig.NewRabbit(t, rig.RabbitConfig{})
 	linkedURL, faults := behindLinks(t, node)
-	return ledger.Config{URL: linkedURL, Faults: append(faults, ledger.Fault{
+	return ledger.Config{URL: linkedURL, MayRefuse: true, Faults: append(faults, ledger.Fault{
 		Name: "kill the broker",
 		Strike: func(ctx context.Context, _ *ledger.Scene) error {
 			if err := node.SyncDeclarations(ctx); err != nil {
@@ -85,25 +84,4 @@ func behindLinks(t *testing.T, nodes ...*rig.Rabbit) (string, []ledger.Fault) {
 		ledger.CutLinks(links...),
 		ledger.StallLinks(2*heartbeat*time.Second, links...),
 	}
-}
-
-// runLedger fails the test unless the book balances. REPRISE_SEED gives another order of faults.
-func runLedger(t *testing.T, cfg ledger.Config) {
-	t.Helper()
-	cfg.Seed = 1
-	if seed := os.Getenv("REPRISE_SEED"); seed != "" {
-		var err error
-		cfg.Seed, err = strconv.ParseUint(seed, 10, 64)
-		require.NoError(t, err)
-	}
-	cfg.Progress = func(line string) { t.Log(line) }
-
-	report, err := ledger.Run(t.Context(), cfg)
-	t.Logf("\n%v", report)
-	require.NoError(t, err)
-	require.NoError(t, report.Err())
-	assert.GreaterOrEqual(t, report.Accepted, cfg.Messages)
-	assert.Positive(t, report.Dead)
-	// A message that was on trial during two faults is given up early. That must not be what balances the book.
-	assert.LessOrEqual(t, report.DeadEarly, len(report.Recoveries))
 }

@@ -38,7 +38,7 @@ func withSetting(t *testing.T, rawURL, name, value string) string {
 
 // This test is not parallel, because it counts the process's goroutines.
 func TestCloseAtAnyMomentOfAnOutageIsBoundedAndLeavesNothing(t *testing.T) {
-	s := newSite(t, sharedNode(t, versions(t)[0]))
+	s := newSite(t, rig.SharedRabbit(t, versions(t)[0]))
 	proxy := rig.NewProxy(t, s.node.Addr())
 	before := goleak.IgnoreCurrent()
 	random := rand.New(rand.NewPCG(1, 2))

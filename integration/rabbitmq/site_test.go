@@ -15,6 +15,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/router"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 )
@@ -60,20 +61,7 @@ func (s *site) serve(tr bus.Transport, wire func(*router.Router)) (stop func()) 
 	s.t.Helper()
 	r := router.New(tr, router.Logger(quiet))
 	wire(r)
-	ctx, cancel := context.WithCancel(s.t.Context())
-	stopped := make(chan error, 1)
-	go func() { stopped <- r.Run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		assert.NoError(s.t, <-stopped)
-	})
-	select {
-	case <-r.Running():
-		s.t.Cleanup(stop)
-	case err := <-stopped:
-		require.FailNow(s.t, "the router did not start", "%v", err)
-	}
-	return stop
+	return testbus.Run(s.t, r)
 }
 
 func (s *site) declare(tr bus.Transport, group string, patterns ...string) {

@@ -15,7 +15,7 @@ func TestPostgresKeepsTheContract(t *testing.T) { transporttest.Run(t, contract(
 func BenchmarkPostgres(b *testing.B)            { transporttest.Benchmark(b, contract(b)) }
 
 func contract(t testing.TB) transporttest.Config {
-	server := sharedServer(t)
+	server := rig.SharedPostgres(t)
 	unreachable := rig.NewProxy(t, server.Addr())
 	unreachable.Refuse()
 	return transporttest.Config{

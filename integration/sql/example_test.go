@@ -1,31 +1,19 @@
 package sql_test
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 func TestTheOrdersExampleRunsUnchanged(t *testing.T) {
 	// Not yet in parallel: the compiler would starve the tests that have short leases.
-	program := filepath.Join(t.TempDir(), "orders")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-o", program, "./examples/orders").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-
+	runOrders := testbus.OrdersExample(t)
 	t.Parallel()
 	onBoth(t, func(t *testing.T, url string) {
-		orders := exec.CommandContext(patient(t), program)
-		orders.Env = append(os.Environ(), "REPRISE_URL="+url)
-		out, err := orders.CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		assert.Contains(t, string(out), "finds a dead letter on order.placed after 4 attempts")
-		assert.Contains(t, string(out), "all 5 orders are charged and confirmed")
-		assert.Equal(t, 5, strings.Count(string(out), "confirmation sent"))
+		runOrders(t, url)
 		assert.Zero(t, number(t, openDB(t, url), "SELECT count(*) FROM reprise_messages"))
 	})
 }

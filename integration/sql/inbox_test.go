@@ -17,6 +17,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/middleware"
 	"github.com/reprisebus/reprise/router"
 	_ "github.com/reprisebus/reprise/transports/memory"
@@ -47,26 +48,26 @@ func countUnderFaults(t *testing.T, role, url string, killServer func()) {
 	const rounds, perRound = 4, 50
 	c := open(t, url)
 	execute(t, c.DB(), createCounter)
-	require.NoError(t, errors.Join(c.Declare(t.Context(), group("count")), c.Declare(t.Context(), group("counted"))))
+	require.NoError(t, errors.Join(c.Declare(t.Context(), testbus.Group("count")), c.Declare(t.Context(), testbus.Group("counted"))))
 
 	workerURL := url + "?lease=2s"
-	workers := startWorkers(t, 2, role, workerURL)
+	workers := testbus.StartWorkers(t, 2, role, workerURL)
 	for round := range rounds {
 		var msgs []*bus.Message
 		for i := range perRound {
 			id := strconv.Itoa(round*perRound + i)
-			msgs = append(msgs, message(id), message(id))
+			msgs = append(msgs, testbus.Message(id), testbus.Message(id))
 		}
 		victim := workers[round%2]
-		require.NoError(t, c.Publish(patient(t), "count", msgs...))
-		require.NoError(t, c.Publish(patient(t), "count", msgs[:perRound]...))
+		require.NoError(t, c.Publish(testbus.Patient(t), "count", msgs...))
+		require.NoError(t, c.Publish(testbus.Patient(t), "count", msgs[:perRound]...))
 		awaitNumber(t, c.DB(), fmt.Sprintf("SELECT count(*) FROM counter WHERE n > %d", round*perRound+10), 1)
-		victim.kill()
+		victim.Kill()
 		if round == 1 {
 			killServer()
 			c = open(t, url) // The test's own queries do not try again on a dead connection.
 		}
-		workers[round%2] = startWorker(t, role, workerURL)
+		workers[round%2] = testbus.StartWorker(t, role, workerURL)
 	}
 
 	awaitNumber(t, c.DB(), rowsOf("count"), 0)
@@ -123,18 +124,18 @@ func report(ctx context.Context, p bus.Publisher, msg *bus.Message) error {
 func TestAnInboxCountsOnceForEachGroupWhicheverTransportDelivers(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, url string) {
-		ctx, c := patient(t), open(t, url)
+		ctx, c := testbus.Patient(t), open(t, url)
 		execute(t, c.DB(), createCounter)
-		require.NoError(t, c.Declare(ctx, group("counted")))
+		require.NoError(t, c.Declare(ctx, testbus.Group("counted")))
 		memory, err := bus.Open(ctx, "memory://")
 		require.NoError(t, err)
-		closeAtEnd(t, memory)
+		testbus.CloseAtEnd(t, memory)
 		r := router.New(memory)
 		for _, name := range []string{"first", "second"} {
 			require.NoError(t, memory.Declare(ctx, bus.Group{Name: name, Patterns: []string{"count"}}))
 			r.Handle(name, "count", c.Inbox(countInTx(c)))
 		}
-		require.NoError(t, memory.Publish(ctx, "count", message("a"), message("a"), message("b")))
+		require.NoError(t, memory.Publish(ctx, "count", testbus.Message("a"), testbus.Message("a"), testbus.Message("b")))
 
 		handled, err := r.PullAll(ctx)
 		require.NoError(t, err)

@@ -3,7 +3,6 @@ package sql_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/crashloop"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/router"
 )
 
@@ -25,22 +25,17 @@ func TestAMessageThatKillsTheProcessEndsAsADeadLetter(t *testing.T) {
 // workSlowly prints each ID as its handler begins.
 func workSlowly(ctx context.Context, c client) error {
 	r := router.New(c)
-	r.Handle("slow", "slow", func(_ context.Context, msg *bus.Message) error {
-		fmt.Println(msg.UUID)
-		work, err := time.ParseDuration(string(msg.Payload))
-		time.Sleep(work)
-		return err
-	}, router.Concurrency(1))
+	r.Handle("slow", "slow", testbus.Work, router.Concurrency(1))
 	return r.Run(ctx)
 }
 
 func publishSlow(t *testing.T, c client, n int, work time.Duration) (ids []string) {
 	t.Helper()
-	require.NoError(t, c.Declare(patient(t), group("slow")))
+	require.NoError(t, c.Declare(testbus.Patient(t), testbus.Group("slow")))
 	for i := range n {
-		msg := message(strconv.Itoa(i))
+		msg := testbus.Message(strconv.Itoa(i))
 		msg.Payload, ids = []byte(work.String()), append(ids, msg.UUID)
-		require.NoError(t, c.Publish(patient(t), "slow", msg))
+		require.NoError(t, c.Publish(testbus.Patient(t), "slow", msg))
 	}
 	return ids
 }
@@ -50,10 +45,10 @@ func TestABacklogThatOutlastsTheLeaseIsHandledOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, url string) {
 		c := open(t, url)
 		ids := publishSlow(t, c, 20, 500*time.Millisecond)
-		w := startWorker(t, "slow", url+"?lease=2s")
-		handled := w.read(t, len(ids))
+		w := testbus.StartWorker(t, "slow", url+"?lease=2s")
+		handled := w.Read(t, len(ids))
 		awaitNumber(t, c.DB(), rowsOf("slow"), 0)
-		assert.ElementsMatch(t, ids, append(handled, w.stop(t)...))
+		assert.ElementsMatch(t, ids, append(handled, w.Stop(t)...))
 	})
 }
 
@@ -63,18 +58,18 @@ func TestAHandlerKeepsItsMessagePastTheLeaseUntilItsProcessIsKilled(t *testing.T
 		const lease = 3 * time.Second
 		c := open(t, url)
 		ids := publishSlow(t, c, 1, time.Hour)
-		w := startWorker(t, "slow", url+"?lease="+lease.String())
-		w.read(t, 1)
+		w := testbus.StartWorker(t, "slow", url+"?lease="+lease.String())
+		w.Read(t, 1)
 
-		rival := consume(t, c, group("slow"))
+		rival := testbus.Consume(t, c, testbus.Group("slow"))
 		watching, cancel := context.WithTimeout(t.Context(), 2*lease)
 		defer cancel()
 		_, err := rival.Next(watching)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Zero(t, number(t, c.DB(), "SELECT lapses FROM reprise_messages"))
 
-		w.kill()
-		assert.Equal(t, ids, receive(t, rival, 1))
+		w.Kill()
+		assert.Equal(t, ids, testbus.Receive(t, rival, 1))
 	})
 }
 
@@ -100,7 +95,7 @@ func TestAWorkerThatLostItsLeaseCannotSettle(t *testing.T) {
 
 func TestAWorkerThatWasCutOffCannotSettleWhenItReturns(t *testing.T) {
 	t.Parallel()
-	server := sharedServer(t)
+	server := rig.SharedPostgres(t)
 	url, link := server.Database(t), rig.NewProxy(t, server.Addr())
 	cutOff := func() {
 		link.Refuse()
@@ -115,14 +110,14 @@ func TestAWorkerThatWasCutOffCannotSettleWhenItReturns(t *testing.T) {
 // settleLate has first lose a message to second and then settle it, which must change nothing.
 func settleLate(t *testing.T, first, second client, name string, lapse func(), settle func(bus.Delivery)) {
 	t.Helper()
-	ctx := patient(t)
-	loser, err := first.Consume(ctx, group(name), bus.ConsumeOptions{Concurrency: 1, Pull: true})
+	ctx := testbus.Patient(t)
+	loser, err := first.Consume(ctx, testbus.Group(name), bus.ConsumeOptions{Concurrency: 1, Pull: true})
 	require.NoError(t, err)
-	require.NoError(t, first.Publish(ctx, name, message("contested")))
-	lost := next(t, loser)
+	require.NoError(t, first.Publish(ctx, name, testbus.Message("contested")))
+	lost := testbus.Next(t, loser)
 	lapse()
-	winner := consume(t, second, group(name))
-	won := next(t, winner)
+	winner := testbus.Consume(t, second, testbus.Group(name))
+	won := testbus.Next(t, winner)
 	lease := number(t, second.DB(), "SELECT lease FROM reprise_messages")
 
 	settle(lost)

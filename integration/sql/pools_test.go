@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/postgres"
 	"github.com/reprisebus/reprise/transports/sqlite"
 )
@@ -19,8 +20,8 @@ func TestACallersPoolMayBeTinyAndIsLeftAsItWas(t *testing.T) {
 	t.Parallel()
 	for _, size := range []int{1, 2} {
 		t.Run(strconv.Itoa(size), func(t *testing.T) {
-			ctx := patient(t)
-			pool, err := pgxpool.New(ctx, fmt.Sprint(sharedServer(t).Database(t), "?pool_max_conns=", size))
+			ctx := testbus.Patient(t)
+			pool, err := pgxpool.New(ctx, fmt.Sprint(rig.SharedPostgres(t).Database(t), "?pool_max_conns=", size))
 			require.NoError(t, err)
 			t.Cleanup(pool.Close)
 			c, err := postgres.FromPool(ctx, pool, postgres.Config{})
@@ -39,7 +40,7 @@ func TestACallersDBMayBeTinyAndIsLeftOpen(t *testing.T) {
 	for _, size := range []int{1, 2} {
 		t.Run(strconv.Itoa(size), func(t *testing.T) {
 			onBoth(t, func(t *testing.T, url string) {
-				ctx, db := patient(t), openDB(t, url)
+				ctx, db := testbus.Patient(t), openDB(t, url)
 				db.SetMaxOpenConns(size)
 				var c client
 				var err error
@@ -58,12 +59,12 @@ func TestACallersDBMayBeTinyAndIsLeftOpen(t *testing.T) {
 
 func TestCallsOutliveTheConnectionsInThePool(t *testing.T) {
 	t.Parallel()
-	ctx, server := patient(t), sharedServer(t)
+	ctx, server := testbus.Patient(t), rig.SharedPostgres(t)
 	link := rig.NewProxy(t, server.Addr())
 	c := open(t, link.URL(server.Database(t)))
 	for range 10 {
 		link.Cut()
-		require.NoError(t, c.Declare(ctx, group("cut")))
+		require.NoError(t, c.Declare(ctx, testbus.Group("cut")))
 		link.Cut()
 		require.NoError(t, c.Publish(ctx, "cut", bus.NewMessage(nil)))
 	}
@@ -74,7 +75,7 @@ func TestPostgresNeedsNoPreparedStatements(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"cache_describe", "exec", "simple_protocol"} {
 		t.Run(mode, func(t *testing.T) {
-			workAndClose(t, open(t, sharedServer(t).Database(t)+"?default_query_exec_mode="+mode))
+			workAndClose(t, open(t, rig.SharedPostgres(t).Database(t)+"?default_query_exec_mode="+mode))
 		})
 	}
 }
@@ -83,26 +84,26 @@ func TestPostgresNeedsNoPreparedStatements(t *testing.T) {
 // They publish too, and some fail.
 func workAndClose(t *testing.T, c client) {
 	t.Helper()
-	closeAtEnd(t, c)
+	testbus.CloseAtEnd(t, c)
 	execute(t, c.DB(), createCounter)
 	handlers := []bus.Handler{c.Inbox(countInTx(c))}
 	if p, ok := c.(*postgres.Transport); ok {
 		handlers = append(handlers, p.PgxInbox(countInPgxTx(c)))
 	}
 	const each = 10
-	counted := consume(t, c, bus.Group{Name: "counted", Patterns: []string{"counted"}, Ordered: true})
+	counted := testbus.Consume(t, c, bus.Group{Name: "counted", Patterns: []string{"counted"}, Ordered: true})
 	for i, handler := range handlers {
-		stop := run(t, counting(c, handler))
+		stop := testbus.Run(t, counting(c, handler))
 		tx := beginSQL(t, c)
 		for n := range each {
-			require.NoError(t, tx.Publish(patient(t), "count", message(strconv.Itoa(i*each+n))))
+			require.NoError(t, tx.Publish(testbus.Patient(t), "count", testbus.Message(strconv.Itoa(i*each+n))))
 		}
 		require.NoError(t, tx.commit())
-		receive(t, counted, each)
+		testbus.Receive(t, counted, each)
 		stop()
 	}
 	assert.Equal(t, each*len(handlers), number(t, c.DB(), readCounter))
-	require.NoError(t, c.Close(patient(t)))
+	require.NoError(t, c.Close(testbus.Patient(t)))
 }
 
 func TestPostgresRefusesADatabaseOfAnotherDriver(t *testing.T) {

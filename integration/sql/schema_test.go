@@ -8,16 +8,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 func TestSeveralProcessesMayMigrateAtOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, url string) {
-		for _, w := range startWorkers(t, 6, "open", url) {
-			w.stop(t)
+		for _, w := range testbus.StartWorkers(t, 6, "open", url) {
+			w.Stop(t)
 		}
 		c := open(t, url)
 		assert.Equal(t, 1, number(t, c.DB(), "SELECT count(*) FROM reprise_schema"))
-		assertDelivers(t, c, c)
+		testbus.AssertDelivers(t, c)
 	})
 }
 
@@ -26,25 +28,25 @@ func TestTheMigrationCanBeAppliedByHand(t *testing.T) {
 	onBoth(t, func(t *testing.T, url string) {
 		execute(t, openDB(t, url), migration(url))
 		c := open(t, url)
-		assertDelivers(t, c, c)
+		testbus.AssertDelivers(t, c)
 	})
 }
 
 func TestAfterAMigrationByHandARoleNeedsNoRightToCreateTables(t *testing.T) {
 	t.Parallel()
-	server := sharedServer(t)
+	server := rig.SharedPostgres(t)
 	url := server.Database(t)
 	admin, name := openDB(t, url), path.Base(url)
 	execute(t, admin, "CREATE ROLE "+name+" LOGIN PASSWORD 'humble'; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
 	humble := "postgres://" + name + ":humble@" + server.Addr() + "/" + name
-	_, err := bus.Open(patient(t), humble)
+	_, err := bus.Open(testbus.Patient(t), humble)
 	require.ErrorContains(t, err, "migrate the schema")
 	require.ErrorContains(t, err, "permission denied")
 
 	execute(t, admin, migration(url))
 	execute(t, admin, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO "+name)
 	c := open(t, humble)
-	assertDelivers(t, c, c)
+	testbus.AssertDelivers(t, c)
 }
 
 func TestANewerSchemaIsRefusedAndLeftAlone(t *testing.T) {
@@ -52,7 +54,7 @@ func TestANewerSchemaIsRefusedAndLeftAlone(t *testing.T) {
 	onBoth(t, func(t *testing.T, url string) {
 		db := openDB(t, url)
 		execute(t, db, migration(url)+"UPDATE reprise_schema SET version = 99")
-		_, err := bus.Open(patient(t), url)
+		_, err := bus.Open(testbus.Patient(t), url)
 		require.ErrorContains(t, err, "the database has version 99 of Reprise's schema")
 		assert.Equal(t, 99, number(t, db, "SELECT version FROM reprise_schema"))
 	})
@@ -60,10 +62,10 @@ func TestANewerSchemaIsRefusedAndLeftAlone(t *testing.T) {
 
 func TestEachSchemaOfADatabaseIsABusOfItsOwn(t *testing.T) {
 	t.Parallel()
-	url := sharedServer(t).Database(t)
+	url := rig.SharedPostgres(t).Database(t)
 	public := open(t, url)
 	execute(t, public.DB(), "CREATE SCHEMA other")
 	other := open(t, url+"?search_path=other")
-	assertDelivers(t, other, other)
-	require.ErrorIs(t, public.Publish(patient(t), "probe", message("lost")), bus.ErrUnroutable)
+	testbus.AssertDelivers(t, other)
+	require.ErrorIs(t, public.Publish(testbus.Patient(t), "probe", testbus.Message("lost")), bus.ErrUnroutable)
 }

@@ -14,12 +14,13 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/postgres"
 )
 
 func TestNoErrorOfOpeningShowsThePassword(t *testing.T) {
 	t.Parallel()
-	addr := sharedServer(t).Addr()
+	addr := rig.SharedPostgres(t).Addr()
 	for _, form := range []string{
 		"postgres://postgres:s3cr3t@%s/postgres",
 		"postgres://postgres:s3cr3t@s3cr3t@%s/postgres",
@@ -34,7 +35,7 @@ func TestNoErrorOfOpeningShowsThePassword(t *testing.T) {
 		"postgres://postgres@%s/postgres?password=s3cr3t%%zz",
 		"postgres://postgres@%s/postgres?password=s3cr3t&connect_timeout=soon",
 	} {
-		ctx := patient(t)
+		ctx := testbus.Patient(t)
 		_, err := bus.Open(ctx, fmt.Sprintf(form, addr))
 		require.Error(t, err, form)
 		require.NoError(t, ctx.Err(), "%s is not worth waiting for", form)
@@ -42,20 +43,9 @@ func TestNoErrorOfOpeningShowsThePassword(t *testing.T) {
 	}
 }
 
-// logLines is a log that drops what it has no room for.
-type logLines chan string
-
-func (l logLines) Write(line []byte) (int, error) {
-	select {
-	case l <- string(line):
-	default:
-	}
-	return len(line), nil
-}
-
 func TestNoErrorOrLogOfAnOutageShowsThePassword(t *testing.T) {
 	t.Parallel()
-	ctx, server := patient(t), sharedServer(t)
+	ctx, server := testbus.Patient(t), rig.SharedPostgres(t)
 	direct, link := server.Database(t), rig.NewProxy(t, server.Addr())
 	parsed, err := url.Parse(direct)
 	require.NoError(t, err)
@@ -65,23 +55,23 @@ func TestNoErrorOrLogOfAnOutageShowsThePassword(t *testing.T) {
 	require.ErrorContains(t, err, path.Base(direct)+`_missing" does not exist`)
 	assert.NotContains(t, err.Error(), password)
 
-	log := make(logLines, 100)
+	log := make(testbus.LogLines, 100)
 	c, err := postgres.New(ctx, link.URL(direct), postgres.Config{Logger: slog.New(slog.NewJSONHandler(log, nil))})
 	require.NoError(t, err)
-	closeAtEnd(t, c)
+	testbus.CloseAtEnd(t, c)
 	link.Refuse()
 	link.Cut()
 	brief, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	for _, err := range []error{c.Ping(ctx), c.Publish(brief, "held", message("never"))} {
+	for _, err := range []error{c.Ping(ctx), c.Publish(brief, "held", testbus.Message("never"))} {
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), password)
 	}
 
 	link.Accept()
-	consumer := consume(t, c, group("held"))
-	require.NoError(t, c.Publish(ctx, "held", message("held")))
-	d := next(t, consumer)
+	consumer := testbus.Consume(t, c, testbus.Group("held"))
+	require.NoError(t, c.Publish(ctx, "held", testbus.Message("held")))
+	d := testbus.Next(t, consumer)
 	link.Refuse()
 	link.Cut()
 	d.Ack() // Storing it is background work, whose failures are logged.

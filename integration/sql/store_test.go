@@ -13,12 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
-	"github.com/reprisebus/reprise/router"
+	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/postgres"
 	"github.com/reprisebus/reprise/transports/sqlite"
 )
-
-const patience, tick = time.Minute, 20 * time.Millisecond
 
 // A client is what both transports offer.
 type client interface {
@@ -36,27 +35,13 @@ func isSQLite(url string) bool { return strings.HasPrefix(url, "sqlite:") }
 func onBoth(t *testing.T, test func(t *testing.T, url string)) {
 	var both sync.WaitGroup
 	both.Go(func() { t.Run("sqlite", func(t *testing.T) { test(t, fileURL(t)) }) })
-	both.Go(func() { t.Run("postgres", func(t *testing.T) { test(t, sharedServer(t).Database(t)) }) })
+	both.Go(func() { t.Run("postgres", func(t *testing.T) { test(t, rig.SharedPostgres(t).Database(t)) }) })
 	both.Wait()
-}
-
-// patient returns a context that ends if a test has waited too long.
-func patient(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 func open(t testing.TB, url string) client {
 	t.Helper()
-	transport, err := bus.Open(patient(t), url)
-	require.NoError(t, err)
-	closeAtEnd(t, transport)
-	return transport.(client)
-}
-
-func closeAtEnd(t testing.TB, transport bus.Transport) {
-	t.Cleanup(func() { assert.NoError(t, transport.Close(context.WithoutCancel(t.Context()))) })
+	return testbus.Open(t, url).(client)
 }
 
 // openDB opens the database without a transport.
@@ -81,19 +66,19 @@ func migration(url string) string {
 
 func execute(t testing.TB, db *sql.DB, statement string) {
 	t.Helper()
-	_, err := db.ExecContext(patient(t), statement)
+	_, err := db.ExecContext(testbus.Patient(t), statement)
 	require.NoError(t, err)
 }
 
 func number(t testing.TB, db *sql.DB, query string) (n int) {
 	t.Helper()
-	require.NoError(t, db.QueryRowContext(patient(t), query).Scan(&n))
+	require.NoError(t, db.QueryRowContext(testbus.Patient(t), query).Scan(&n))
 	return n
 }
 
 func awaitNumber(t testing.TB, db *sql.DB, query string, want int) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(tick) {
+	for deadline := time.Now().Add(testbus.Patience); ; time.Sleep(testbus.Tick) {
 		got := number(t, db, query)
 		if got == want {
 			return
@@ -105,70 +90,4 @@ func awaitNumber(t testing.TB, db *sql.DB, query string, want int) {
 // rowsOf is the query that counts a group's messages, whether they are ready or not.
 func rowsOf(name string) string {
 	return "SELECT count(*) FROM reprise_messages WHERE queue = '" + name + "'"
-}
-
-// group takes the topic of its own name.
-func group(name string) bus.Group { return bus.Group{Name: name, Patterns: []string{name}} }
-
-// message has the same text for its ID and its payload.
-func message(id string) *bus.Message {
-	msg := bus.NewMessage([]byte(id))
-	msg.UUID = id
-	return msg
-}
-
-func consume(t testing.TB, transport bus.Transport, g bus.Group) bus.Consumer {
-	t.Helper()
-	consumer, err := transport.Consume(patient(t), g, bus.ConsumeOptions{Concurrency: 1})
-	require.NoError(t, err)
-	return consumer
-}
-
-func next(t testing.TB, consumer bus.Consumer) bus.Delivery {
-	t.Helper()
-	d, err := consumer.Next(patient(t))
-	require.NoError(t, err)
-	return d
-}
-
-// receive acknowledges n messages and returns their IDs.
-func receive(t testing.TB, consumer bus.Consumer, n int) (ids []string) {
-	t.Helper()
-	for range n {
-		d := next(t, consumer)
-		ids = append(ids, d.Message().UUID)
-		d.Ack()
-	}
-	return ids
-}
-
-// assertDelivers sends one message through a new group.
-func assertDelivers(t testing.TB, from, to bus.Transport) {
-	t.Helper()
-	consumer := consume(t, to, group("probe"))
-	require.NoError(t, from.Publish(patient(t), "probe", message("hello")))
-	assert.Equal(t, []string{"hello"}, receive(t, consumer, 1))
-	require.NoError(t, consumer.Close(patient(t)))
-}
-
-// run runs a router until stop is called or the test ends.
-func run(t testing.TB, r *router.Router) (stop func()) {
-	t.Helper()
-	ctx, cancel := context.WithCancel(t.Context())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		assert.NoError(t, r.Run(ctx))
-	}()
-	stop = func() {
-		cancel()
-		<-stopped
-	}
-	t.Cleanup(stop)
-	select {
-	case <-r.Running():
-	case <-stopped:
-		t.FailNow()
-	}
-	return stop
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/postgres"
 )
 
@@ -23,7 +24,7 @@ type transaction struct {
 
 func beginSQL(t *testing.T, c client) transaction {
 	t.Helper()
-	tx, err := c.DB().BeginTx(patient(t), nil)
+	tx, err := c.DB().BeginTx(testbus.Patient(t), nil)
 	require.NoError(t, err)
 	return transaction{c.InTx(tx), tx.Commit, tx.Rollback}
 }
@@ -38,7 +39,7 @@ func TestOnlyACommittedSQLTransactionPublishes(t *testing.T) {
 
 func TestOnlyACommittedPgxTransactionPublishes(t *testing.T) {
 	t.Parallel()
-	ctx, url := patient(t), sharedServer(t).Database(t)
+	ctx, url := testbus.Patient(t), rig.SharedPostgres(t).Database(t)
 	c := open(t, url).(*postgres.Transport)
 	conn, err := pgx.Connect(ctx, url)
 	require.NoError(t, err)
@@ -53,12 +54,12 @@ func TestOnlyACommittedPgxTransactionPublishes(t *testing.T) {
 func assertOnlyACommitPublishes(t *testing.T, observer client, begin func() transaction) {
 	t.Helper()
 	const everything = "SELECT count(*) FROM reprise_messages"
-	ctx, consumer := patient(t), consume(t, observer, group("orders"))
+	ctx, consumer := testbus.Patient(t), testbus.Consume(t, observer, testbus.Group("orders"))
 	publish := func(id string) transaction {
 		tx := begin()
-		require.ErrorIs(t, tx.Publish(ctx, "nowhere", message(id)), bus.ErrUnroutable) // The transaction survives it.
-		require.NoError(t, tx.Publish(ctx, "orders", message(id)))
-		require.NoError(t, tx.PublishAfter(ctx, time.Millisecond, "orders", message(id+" later")))
+		require.ErrorIs(t, tx.Publish(ctx, "nowhere", testbus.Message(id)), bus.ErrUnroutable) // The transaction survives it.
+		require.NoError(t, tx.Publish(ctx, "orders", testbus.Message(id)))
+		require.NoError(t, tx.PublishAfter(ctx, time.Millisecond, "orders", testbus.Message(id+" later")))
 		assert.Zero(t, number(t, observer.DB(), everything), "before the transaction ends")
 		return tx
 	}
@@ -68,27 +69,27 @@ func assertOnlyACommitPublishes(t *testing.T, observer client, begin func() tran
 
 	tx := publish("committed")
 	require.NoError(t, tx.commit())
-	require.Error(t, tx.Publish(ctx, "orders", message("too late")))
-	assert.ElementsMatch(t, []string{"committed", "committed later"}, receive(t, consumer, 2))
+	require.Error(t, tx.Publish(ctx, "orders", testbus.Message("too late")))
+	assert.ElementsMatch(t, []string{"committed", "committed later"}, testbus.Receive(t, consumer, 2))
 	awaitNumber(t, observer.DB(), everything, 0)
 }
 
 func TestNeitherALateCommitNorARestoreHidesAMessage(t *testing.T) {
 	t.Parallel()
-	ctx, server := patient(t), sharedServer(t)
+	ctx, server := testbus.Patient(t), rig.SharedPostgres(t)
 	url := server.Database(t)
 	c := open(t, url)
 	absent := bus.Group{Name: "absent", Patterns: []string{"live"}}
 	require.NoError(t, c.Declare(ctx, absent))
-	live := consume(t, c, group("live"))
+	live := testbus.Consume(t, c, testbus.Group("live"))
 
 	early, late := beginSQL(t, c), beginSQL(t, c)
-	require.NoError(t, early.Publish(ctx, "live", message("first")))
-	require.NoError(t, late.Publish(ctx, "live", message("second")))
+	require.NoError(t, early.Publish(ctx, "live", testbus.Message("first")))
+	require.NoError(t, late.Publish(ctx, "live", testbus.Message("second")))
 	require.NoError(t, late.commit())
-	assert.Equal(t, []string{"second"}, receive(t, live, 1))
+	assert.Equal(t, []string{"second"}, testbus.Receive(t, live, 1))
 	require.NoError(t, early.commit())
-	assert.Equal(t, []string{"first"}, receive(t, live, 1))
+	assert.Equal(t, []string{"first"}, testbus.Receive(t, live, 1))
 	require.NoError(t, c.Close(ctx))
 
 	// Another server, so that transaction IDs start again.
@@ -101,7 +102,7 @@ func TestNeitherALateCommitNorARestoreHidesAMessage(t *testing.T) {
 	require.NoError(t, err, "%s", out)
 
 	c = open(t, fresh.URL())
-	require.NoError(t, c.Publish(ctx, "live", message("third")))
-	assert.Equal(t, []string{"third"}, receive(t, consume(t, c, group("live")), 1))
-	assert.ElementsMatch(t, []string{"first", "second", "third"}, receive(t, consume(t, c, absent), 3))
+	require.NoError(t, c.Publish(ctx, "live", testbus.Message("third")))
+	assert.Equal(t, []string{"third"}, testbus.Receive(t, testbus.Consume(t, c, testbus.Group("live")), 1))
+	assert.ElementsMatch(t, []string{"first", "second", "third"}, testbus.Receive(t, testbus.Consume(t, c, absent), 3))
 }

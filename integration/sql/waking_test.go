@@ -15,22 +15,23 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 const listeners = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN %' AND state = 'idle'"
 
 func TestPollingDeliversWhereNotificationsAreDropped(t *testing.T) {
 	t.Parallel()
-	url := sharedServer(t).Database(t) + "?search_path=public,pg_catalog"
+	url := rig.SharedPostgres(t).Database(t) + "?search_path=public,pg_catalog"
 	from, to := open(t, url), open(t, url)
 	// On that search path this function hides the real one.
 	execute(t, from.DB(), `CREATE TABLE dropped (queue text);
 		CREATE FUNCTION public.pg_notify(text, text) RETURNS void LANGUAGE sql AS 'INSERT INTO dropped VALUES ($2)'`)
 
-	consumer := consume(t, to, group("quiet"))
+	consumer := testbus.Consume(t, to, testbus.Group("quiet"))
 	for _, id := range []string{"first", "second", "third"} {
-		require.NoError(t, from.Publish(patient(t), "quiet", message(id)))
-		assert.Equal(t, []string{id}, receive(t, consumer, 1))
+		require.NoError(t, from.Publish(testbus.Patient(t), "quiet", testbus.Message(id)))
+		assert.Equal(t, []string{id}, testbus.Receive(t, consumer, 1))
 		awaitNumber(t, from.DB(), rowsOf("quiet"), 0) // The consumer has gone back to sleep.
 	}
 	assert.Equal(t, 3, number(t, from.DB(), "SELECT count(*) FROM dropped"))
@@ -38,29 +39,29 @@ func TestPollingDeliversWhereNotificationsAreDropped(t *testing.T) {
 
 func TestATransportListensAgainAfterLosingItsConnection(t *testing.T) {
 	t.Parallel()
-	url := sharedServer(t).Database(t)
+	url := rig.SharedPostgres(t).Database(t)
 	c, db := open(t, url), openDB(t, url)
 	awaitNumber(t, db, "SELECT count(*) "+listeners, 1)
 	pid := number(t, db, "SELECT pid "+listeners)
 	execute(t, db, fmt.Sprintf("SELECT pg_terminate_backend(%d)", pid))
 	awaitNumber(t, db, fmt.Sprintf("SELECT count(*) %s AND pid <> %d", listeners, pid), 1)
 
-	require.NoError(t, c.Close(patient(t)))
+	require.NoError(t, c.Close(testbus.Patient(t)))
 	awaitNumber(t, db, "SELECT count(*) "+listeners, 0)
 }
 
 // BenchmarkWakeUp times a message from the start of Publish to an idle consumer on another client.
 func BenchmarkWakeUp(b *testing.B) {
-	url := sharedServer(b).Database(b)
+	url := rig.SharedPostgres(b).Database(b)
 	from, to := open(b, url), open(b, url)
-	consumer := consume(b, to, group("wake"))
+	consumer := testbus.Consume(b, to, testbus.Group("wake"))
 	awaitNumber(b, from.DB(), "SELECT count(*) "+listeners, 2)
 	var waits []time.Duration
 	for b.Loop() {
 		time.Sleep(20*time.Millisecond + rand.N(20*time.Millisecond))
 		began := time.Now()
-		require.NoError(b, from.Publish(b.Context(), "wake", message("up")))
-		receive(b, consumer, 1)
+		require.NoError(b, from.Publish(b.Context(), "wake", testbus.Message("up")))
+		testbus.Receive(b, consumer, 1)
 		waits = append(waits, time.Since(began))
 	}
 	slices.Sort(waits)
@@ -102,7 +103,7 @@ func BenchmarkIdle(b *testing.B) {
 func idle(b *testing.B, url string, groups int, meters map[string]func() float64) {
 	c := open(b, url)
 	for i := range groups {
-		consume(b, c, group(fmt.Sprint("idle", i)))
+		testbus.Consume(b, c, testbus.Group(fmt.Sprint("idle", i)))
 	}
 	time.Sleep(2 * time.Second) // Let the first claims finish.
 	before := map[string]float64{}
