@@ -35,7 +35,7 @@ func (s shell) run(t *testing.T, program string, args ...string) string {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}, name)
 	})
-	cmd.Env = append(inherited, s.env...)
+	cmd.Env = slices.Concat(inherited, s.env)
 	out, err := cmd.Output()
 	require.NoError(t, err, "%s\n%s%s", cmd, out, &complaints)
 	return strings.TrimSpace(string(out))

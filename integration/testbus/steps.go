@@ -14,8 +14,12 @@ import (
 	"github.com/reprisebus/reprise/bus"
 )
 
-// Patience is how long a test waits for something that must happen, and Tick how often it looks.
-const Patience, Tick = 90 * time.Second, 20 * time.Millisecond
+const (
+	// Patience is how long a test waits for something that must happen.
+	Patience = 90 * time.Second
+	// Tick is how often it looks.
+	Tick = 20 * time.Millisecond
+)
 
 // Patient returns a context that ends if a test has waited too long.
 func Patient(t testing.TB) context.Context {
