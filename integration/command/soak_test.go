@@ -10,9 +10,7 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestSoakAHundredThousandDeadLettersAreListedAndReplayedInFlatMemory(t *testing.T) {
@@ -34,9 +32,7 @@ func TestSoakAHundredThousandDeadLettersAreListedAndReplayedInFlatMemory(t *test
 	replay := s.start("", "dead replay billing --all")
 	replayPeak := replay.peakMiB()
 	assert.Equal(t, "replayed 100000 messages\n", replay.exits(0).out)
-	replayRate := letters / time.Since(began).Seconds()
-	bareRate := s.barePublishRate(letters)
-	t.Logf("replay: %.0f/s, peak %d MiB; bare publish: %.0f/s; ratio %.2f", replayRate, replayPeak, bareRate, replayRate/bareRate)
+	t.Logf("replay: %v, peak %d MiB", time.Since(began), replayPeak)
 
 	assert.Less(t, max(listingPeak, replayPeak), 100)
 }
@@ -52,25 +48,4 @@ func (p *process) peakMiB() (peak int) {
 		}
 		peak, _ = strconv.Atoi(string(match[1]))
 	}
-}
-
-// barePublishRate sends like messages to a quorum queue with the AMQP client alone, with 2,000 confirms outstanding.
-func (s *site) barePublishRate(n int) float64 {
-	ch := s.channel()
-	_, err := ch.QueueDeclare("bare", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
-	require.NoError(s, err)
-	require.NoError(s, ch.Confirm(false))
-	window := make([]*amqp.DeferredConfirmation, 2000)
-	began := time.Now()
-	for i := range n + len(window) {
-		slot := &window[i%len(window)]
-		require.True(s, *slot == nil || (*slot).Wait())
-		if i < n {
-			*slot, err = ch.PublishWithDeferredConfirm("", "bare", true, false, amqp.Publishing{
-				DeliveryMode: amqp.Persistent, Headers: amqp.Table{"id": strconv.Itoa(i)}, Body: fmt.Appendf(nil, `{"order":%d}`, i),
-			})
-			require.NoError(s, err)
-		}
-	}
-	return float64(n) / time.Since(began).Seconds()
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/reprisebus/reprise/transports/watermill"
 )
 
-// The steps are those of docs/watermill.md. The billing service moves, with orders
+// The steps are those of docs/watermill-migration.md. The billing service moves, with orders
 // waiting each time, while the services on either side of it stay on Watermill.
 func TestAWatermillServiceMovesOverOnItsOwnQueues(t *testing.T) {
 	s := onMain(t)
