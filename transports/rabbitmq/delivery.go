@@ -15,6 +15,9 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/tasks"
 )
 
+// keptCopy is the largest payload that a waiting delivery keeps decoded as well.
+const keptCopy = 4 << 10
+
 // A delivery is a received message that a session has yet to settle.
 type delivery struct {
 	received
@@ -50,6 +53,9 @@ func (d *delivery) begin() bool {
 func (d *delivery) rest() {
 	if d.session.consumer.source.NoAck {
 		return
+	}
+	if len(d.Body) > keptCopy {
+		d.msg = nil
 	}
 	if d.payload, d.resting = d.session.stash.Put(d.Body), true; d.payload.InFile() {
 		d.Body, d.msg = nil, nil
