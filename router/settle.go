@@ -53,9 +53,10 @@ func (rt *route) settle(ctx context.Context, d bus.Delivery, info bus.Info, chai
 
 // decide gives a failure its last verdict, or returns [bus.ErrShutdown] in its place.
 func decide(ctx context.Context, err error) error {
-	switch verdict := bus.VerdictOf(err); {
-	case err == nil:
+	if err == nil {
 		return nil
+	}
+	switch verdict := bus.VerdictOf(err); {
 	case errors.Is(context.Cause(ctx), bus.ErrShutdown): // The failure may be shutdown's doing, so it is not held against the message.
 		return bus.ErrShutdown
 	case verdict.Delay > bus.MaxDelay:

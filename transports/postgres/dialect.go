@@ -20,6 +20,8 @@ var dialect = sqlqueue.Dialect{
 	Now:        now,
 	List:       `unnest($%[1]s::%[2]s[]) AS list(value)`,
 	InList:     `= ANY ($%[1]s::%[2]s[])`,
+	Place:      `ctid::text`,
+	AtPlaces:   `ctid = ANY ($1::text[]::tid[])`,
 	ForUpdate:  `FOR UPDATE`,
 	SkipLocked: `FOR UPDATE SKIP LOCKED`,
 	Version:    `SELECT 'PostgreSQL ' || current_setting('server_version')`,

@@ -8,18 +8,24 @@ import (
 	"github.com/reprisebus/reprise/transports/internal/sqlqueue"
 )
 
-// insertStatement takes each column as an array, but the three of bytes as one string
-// with their offsets, which costs both sides far less. If it is given a version of the
-// routes, it inserts only if that is current, and it returns whether it did. The last
-// parameter signs the notifications.
+// insertStatement takes each column as an array, which has one element if all are the same.
+// The three columns of bytes come as one string with their offsets. Both tricks save each side
+// much of its work.
+//
+// If it is given a version of the routes, it inserts only if that is current, and it returns
+// whether it did. The last parameter signs the notifications.
 const insertStatement = `WITH routes AS (
 	SELECT coalesce(routes = $14::bigint, true) AS current FROM reprise_schema
 ), inserted AS (
 	INSERT INTO reprise_messages (queue, due, line, turn, topic, envelope, id, metadata, payload)
-	SELECT queue, least(` + now + ` + delay, $12), line, turn, topic, envelope,
+	SELECT coalesce(queue, queues[1]), least(` + now + ` + coalesce(delay, delays[1]), $12),
+		coalesce(line, lines[1]), coalesce(turn, turns[1]), coalesce(topic, topics[1]), coalesce(envelope, envelopes[1]),
 		substr(bytes, id, metadata - id), substr(bytes, metadata, payload - metadata), substr(bytes, payload, stop - payload)
-	FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::text[], $7::int[], $8::int[], $9::int[], $10::int[])
-		AS r(queue, delay, line, turn, topic, envelope, id, metadata, payload, stop), (SELECT $11::bytea) AS all_bytes(bytes)
+	FROM (SELECT $1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::text[], $11::bytea)
+			AS whole(queues, delays, lines, turns, topics, envelopes, bytes),
+		(SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]),
+			unnest($7::int[]), unnest($8::int[]), unnest($9::int[]), unnest($10::int[]))
+			AS one(queue, delay, line, turn, topic, envelope, id, metadata, payload, stop)
 	WHERE (SELECT current FROM routes)
 ) SELECT current, (SELECT count(pg_notify('` + channel + `', $15::text || queue)) FROM unnest($13::text[]) AS queue) FROM routes`
 
@@ -67,7 +73,15 @@ func columns(records []sqlqueue.Record) []sqlqueue.Value {
 		id[i], metadata[i], payload[i], stop[i] = add(r.ID), add(r.Metadata), add(r.Payload), add(nil)
 	}
 	return []sqlqueue.Value{
-		queue, delay, line, turn, topic, envelope, id, metadata, payload, stop,
+		brief(queue), brief(delay), brief(line), brief(turn), brief(topic), brief(envelope), id, metadata, payload, stop,
 		bytes, int64(sqlqueue.Never), slices.Collect(maps.Keys(announced)),
 	}
+}
+
+// brief returns a column, or its first element alone if the others are the same.
+func brief[T comparable](column []T) []T {
+	if slices.ContainsFunc(column, func(value T) bool { return value != column[0] }) {
+		return column
+	}
+	return column[:min(len(column), 1)]
 }

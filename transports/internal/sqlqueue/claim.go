@@ -131,7 +131,7 @@ func (c *consumer) claim(ctx context.Context, from int64, limit int) (found batc
 			}
 		}
 		if len(mine) > 0 {
-			if err := conn.Send(ctx, t.sql.lease, nil, seqsOf(mine), token, t.config.Lease.Microseconds()); err != nil {
+			if err := conn.Send(ctx, t.sql.lease, nil, placesOf(mine), token, t.config.Lease.Microseconds()); err != nil {
 				return err
 			}
 		}

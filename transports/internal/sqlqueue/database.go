@@ -81,6 +81,10 @@ type Dialect struct {
 	ForUpdate  string // locks the selected rows
 	SkipLocked string // the same, and passes over those that are locked
 
+	// Place selects where a locked row is, as text, and AtPlaces tests for those in a list,
+	// which is parameter 1. They are empty where a row is found as quickly by its seq.
+	Place, AtPlaces string
+
 	Version string // selects the server's name and version
 	Checks  []Check
 

@@ -110,7 +110,8 @@ func micros(delay time.Duration) int64 {
 type stored struct {
 	Record
 	seq, due, lease, lapses int64
-	head                    int64 // the seq of the row whose turn it is
+	place                   string // as in [Dialect.Place]
+	head                    int64  // the seq of the row whose turn it is
 }
 
 // readBytes bounds what one statement's rows may hold, however the sizes have changed since the last.
@@ -120,7 +121,7 @@ const readBytes = window.MaxBytes
 // its last parameter. It reports whether there may be more.
 func readRows(ctx context.Context, conn Conn, statement string, limit int, args ...Value) (rows []*stored, more bool, err error) {
 	var s stored
-	columns := []Value{&s.seq, &s.due, &s.lease, &s.lapses, &s.Line, &s.ID, &s.Topic, &s.Envelope, &s.Metadata, &s.Payload, &s.head}
+	columns := []Value{&s.seq, &s.due, &s.lease, &s.lapses, &s.Line, &s.ID, &s.Topic, &s.Envelope, &s.Metadata, &s.Payload, &s.place, &s.head}
 	size := 0
 	err = conn.Query(ctx, statement, func(row Row) error {
 		s = stored{}
@@ -148,6 +149,18 @@ func seqsOf(rows []*stored) []int64 {
 		seqs[i] = row.seq
 	}
 	return seqs
+}
+
+// placesOf returns the parameter that finds locked rows.
+func placesOf(rows []*stored) Value {
+	if rows[0].place == "" {
+		return seqsOf(rows)
+	}
+	places := make([]string, len(rows))
+	for i, row := range rows {
+		places[i] = row.place
+	}
+	return places
 }
 
 // pageSize follows a page with one of at most 16 MiB, if the rows stay alike.

@@ -1,6 +1,7 @@
 package sqlqueue
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -28,7 +29,7 @@ func newStatements(d Dialect) statements {
 	words := strings.NewReplacer(
 		"{now}", d.Now, "{for update}", d.ForUpdate, "{skip locked}", d.SkipLocked,
 		"{never}", strconv.FormatInt(Never, 10),
-		"{columns}", "seq, due, lease, lapses, line, id, topic, envelope, metadata, payload",
+		"{columns}", "seq, due, lease, lapses, line, id, topic, envelope, metadata, payload, "+cmp.Or(d.Place, "''"),
 	)
 	sql := func(text string) string {
 		return listParameter.ReplaceAllStringFunc(words.Replace(text), func(list string) string {
@@ -57,7 +58,7 @@ func newStatements(d Dialect) statements {
 			WHERE (SELECT due FROM reprise_messages WHERE queue = list.value ORDER BY due LIMIT 1) <= {now} + $2`),
 
 		lease: sql(`UPDATE reprise_messages SET due = {now} + $3, lapses = lapses + CASE lease WHEN {never} THEN 0 ELSE 1 END, lease = $2, turn = 1
-			WHERE seq {in bigints $1}`),
+			WHERE ` + cmp.Or(d.AtPlaces, `seq {in bigints $1}`)),
 		renew:    sql(`UPDATE reprise_messages SET due = {now} + $3` + leased),
 		release:  sql(`UPDATE reprise_messages SET due = 0, lease = {never}` + leased),
 		remove:   sql(`DELETE FROM reprise_messages` + leased),
