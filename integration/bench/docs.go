@@ -29,9 +29,10 @@ func (r *report) writeDocs(dir string) error {
 			features = append(features, row)
 		}
 	}
+	machine, _, _ := strings.Cut(r.Machine, ", load") // That was of the latest run only.
 	for name, text := range map[string]string{
 		"main": mainTable(main), "wide": wideTable(wide), "features": featureTable(features),
-		"setting": fmt.Sprintf("%s.\n\n%s.\n\n%s.\n", r.Machine, strings.Join(r.Backends, ". "), strings.Join(r.Versions, ", ")),
+		"setting": fmt.Sprintf("%s.\n\n%s.\n\n%s.\n", machine, strings.Join(r.Backends, ". "), strings.Join(r.Versions, ", ")),
 	} {
 		section := regexp.MustCompile(`(?s)<!-- ` + name + ` -->\n.*?<!-- end -->`)
 		if !section.Match(page) {

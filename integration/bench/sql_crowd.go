@@ -38,11 +38,11 @@ func (c *crowd) row(name, title string) row {
 }
 
 func waitingRow(name string, e engine) row {
-	return (&crowd{engine: e}).row(name, "consume, with ten times as many waiting behind: a million at scale 1")
+	return (&crowd{engine: e}).row(name, "consume, with ten times as many waiting behind")
 }
 
 func scheduledRow(name string, e engine) row {
-	return (&crowd{engine: e, delay: 24 * time.Hour}).row(name, "consume, with ten times as many scheduled: a million at scale 1")
+	return (&crowd{engine: e, delay: 24 * time.Hour}).row(name, "consume, with ten times as many scheduled")
 }
 
 func (c *crowd) open(ctx context.Context, r *run) (client, queue, error) {
