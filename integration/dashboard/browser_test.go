@@ -27,7 +27,8 @@ type tab struct {
 }
 
 func openTab(t *testing.T, url string) tab {
-	program := rig.NeedChromium(t)
+	program, err := rig.Chromium()
+	require.NoError(t, err)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.WindowSize(1280, 1000), chromedp.DisableGPU, chromedp.StartTimeout(time.Minute),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true),

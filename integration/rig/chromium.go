@@ -3,43 +3,19 @@ package rig
 import (
 	"errors"
 	"fmt"
-	"os"
 	"sync"
-	"testing"
 )
 
-const requireBrowserEnv = "REPRISE_REQUIRE_BROWSER"
-
-// ErrNoChromium means that there is no browser, and that this user cannot have one installed:
-// conda-forge has no Chromium, and Debian's takes root.
-var ErrNoChromium = errors.New("there is no Chromium or Chrome on PATH; run: sudo apt-get install chromium")
-
-// Chromium returns the path of Chromium or Chrome. If there is none it installs Debian's.
-// If it may not, the error is [ErrNoChromium], unless REPRISE_REQUIRE_BROWSER is set.
+// Chromium returns the path of Chromium or Chrome. If there is none it installs Debian's,
+// which takes root; conda-forge has no Chromium.
 func Chromium() (string, error) { return ensureChromium() }
-
-// NeedChromium is [Chromium] for a test, which it skips on [ErrNoChromium] and fails on any other error.
-func NeedChromium(t testing.TB) string {
-	t.Helper()
-	path, err := Chromium()
-	if errors.Is(err, ErrNoChromium) {
-		t.Skip(err)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 var ensureChromium = sync.OnceValues(func() (string, error) {
 	if path, ok := findChromium(); ok {
 		return path, nil
 	}
 	if _, err := aptGet(); err != nil {
-		if os.Getenv(requireBrowserEnv) != "" {
-			return "", fmt.Errorf("rig: %s is set, but %s", requireBrowserEnv, ErrNoChromium.Error())
-		}
-		return "", ErrNoChromium
+		return "", errors.New("rig: there is no Chromium or Chrome on PATH; run: sudo apt-get install chromium")
 	}
 	_, unlock, err := lockCache()
 	if err != nil {

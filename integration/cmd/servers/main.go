@@ -2,7 +2,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -52,10 +51,6 @@ func run() error {
 
 func reportBrowser() error {
 	browser, err := rig.Chromium()
-	if errors.Is(err, rig.ErrNoChromium) {
-		fmt.Println("The dashboard's browser test will be skipped:", err)
-		return nil
-	}
 	if err != nil {
 		return err
 	}
