@@ -34,7 +34,6 @@ func TestEveryMessageSurvivesAStoppedBrokerAndAKilledSender(t *testing.T) {
 	broker := connect(t, node)
 	require.NoError(t, broker.Declare(ctx, warehouse))
 	require.NoError(t, broker.Close(ctx))
-	require.NoError(t, node.SyncDeclarations(ctx))
 	require.NoError(t, node.Stop(ctx))
 
 	// The first sender accepts everything with no broker, and is killed.

@@ -34,9 +34,6 @@ func clusterFaults(cluster *rig.Cluster) []ledger.Fault {
 			defer cancel()
 			leader, err := cluster.Leader(ctx, "/", queue)
 			if err == nil {
-				err = leader.SyncDeclarations(ctx)
-			}
-			if err == nil {
 				leader.Kill()
 			}
 			return err

@@ -58,9 +58,6 @@ func nodeUnderFaults(t *testing.T) ledger.Config {
 	return ledger.Config{URL: linkedURL, MayRefuse: true, Faults: append(faults, ledger.Fault{
 		Name: "kill the broker",
 		Strike: func(ctx context.Context, _ *ledger.Scene) error {
-			if err := node.SyncDeclarations(ctx); err != nil {
-				return err
-			}
 			node.Kill()
 			return node.Start(ctx)
 		},

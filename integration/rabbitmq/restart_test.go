@@ -34,6 +34,7 @@ func TestWhenTheBrokerFalters(t *testing.T) {
 			run("AnAlarmHoldsUpNeitherDeadlinesNorAcksNorClose", anAlarmHoldsUpNeitherDeadlinesNorAcksNorClose)
 			run("AnAlarmDoesNotHoldUpSuspects", anAlarmDoesNotHoldUpSuspects)
 			run("TiersAndDeadLettersSurviveAKill", tiersAndDeadLettersSurviveAKill)
+			run("ANewQueueKeepsItsMessagesThroughAKill", aNewQueueKeepsItsMessagesThroughAKill)
 			if i == 0 {
 				run("BusyGroupsOutliveFiveRestarts", busyGroupsOutliveFiveRestarts)
 			}
@@ -43,7 +44,6 @@ func TestWhenTheBrokerFalters(t *testing.T) {
 
 func (s *site) killAndRestart() {
 	s.t.Helper()
-	require.NoError(s.t, s.node.SyncDeclarations(s.t.Context()))
 	s.node.Kill()
 	require.NoError(s.t, s.node.Start(s.t.Context()))
 }
@@ -100,6 +100,13 @@ func consumingResumesAfterAConsumerTimeout(t *testing.T, s *site) {
 	calls.awaitIDs(t, 1, s.publish(tr, "order.placed", 10))
 	s.awaitEmpty()
 	s.awaitQueue("billing", func(q rig.Queue) bool { return q.Consumers == 1 })
+}
+
+func aNewQueueKeepsItsMessagesThroughAKill(t *testing.T, s *site) {
+	tr := s.open(rabbitmq.Config{})
+	require.NoError(t, tr.PublishAfter(t.Context(), 3000*time.Second, "later", numbered(3)...))
+	s.killAndRestart()
+	s.awaitQueue("reprise.delay.v1.3000000", func(q rig.Queue) bool { return q.Ready == 3 })
 }
 
 func tiersAndDeadLettersSurviveAKill(t *testing.T, s *site) {

@@ -72,6 +72,16 @@ func (p plan) findExchanges(ch *amqp.Channel) error {
 	return nil
 }
 
+// findQueues fails with NOT_FOUND if one of the plan's queues is missing.
+func (p plan) findQueues(ch *amqp.Channel) error {
+	for _, q := range p.queues {
+		if err := findQueues(ch, q.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // findQueues fails with NOT_FOUND if one of the queues is missing.
 func findQueues(ch *amqp.Channel, names ...string) error {
 	for _, name := range names {

@@ -24,6 +24,9 @@ func (t *Transport) Prepare(ctx context.Context, longest time.Duration, groups .
 	}
 	whole, sources, err := wholePlan(t.config, longest, groups)
 	if err == nil {
+		err = t.topology.create(ctx, whole)
+	}
+	if err == nil {
 		err = t.consuming.withChannel(ctx, func(ch *amqp.Channel) error {
 			err := t.layout.basePlan().declare(ch)
 			for _, s := range sources {

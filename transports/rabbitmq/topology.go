@@ -95,7 +95,7 @@ func (tp *topology) once(ctx context.Context, p *part, declare func(context.Cont
 func (tp *topology) declareBase(ctx context.Context) error {
 	base := tp.layout.basePlan()
 	missing := tp.link.withChannel(ctx, base.findExchanges) != nil
-	if err := tp.link.withChannel(ctx, base.declare); err != nil || !missing {
+	if err := tp.declare(ctx, base); err != nil || !missing {
 		return err
 	}
 	for _, group := range tp.sources() {
@@ -107,7 +107,14 @@ func (tp *topology) declareBase(ctx context.Context) error {
 }
 
 func (tp *topology) declareTier(ctx context.Context, t tier) error {
-	return tp.link.withChannel(ctx, tp.layout.tierPlan(t).declare)
+	return tp.declare(ctx, tp.layout.tierPlan(t))
+}
+
+func (tp *topology) declare(ctx context.Context, p plan) error {
+	if err := tp.create(ctx, p); err != nil {
+		return err
+	}
+	return tp.link.withChannel(ctx, p.declare)
 }
 
 func (tp *topology) declareGroup(ctx context.Context, s *source) error {
@@ -118,6 +125,9 @@ func (tp *topology) declareGroup(ctx context.Context, s *source) error {
 	}
 	declare := func() error {
 		if err := tp.ensure(ctx); err != nil {
+			return err
+		}
+		if err := tp.create(ctx, s.plan); err != nil {
 			return err
 		}
 		return tp.link.withChannel(ctx, s.declare)
@@ -199,7 +209,7 @@ func (tp *topology) repairs() []func(context.Context) error {
 	repairs := []func(context.Context) error{func(ctx context.Context) error {
 		base := tp.layout.basePlan()
 		if tp.link.withChannel(ctx, base.findExchanges) == nil {
-			return tp.link.withChannel(ctx, base.declare)
+			return tp.declare(ctx, base)
 		}
 		tp.forget()
 		return tp.ensure(ctx)

@@ -112,13 +112,13 @@ func (s suspect) clearNotes() error {
 func (s suspect) readNotes(ctx context.Context, remove bool) (map[string]bool, error) {
 	c := s.session.consumer
 	t := c.transport
+	if !t.config.NoDeclare {
+		if err := t.topology.declare(ctx, t.layout.trialsPlan(c.source.Name)); err != nil {
+			return nil, err
+		}
+	}
 	authors := map[string]bool{}
 	err := t.consuming.withChannel(ctx, func(ch *amqp.Channel) error {
-		if !t.config.NoDeclare {
-			if err := t.layout.trialsPlan(c.source.Name).declare(ch); err != nil {
-				return err
-			}
-		}
 		for {
 			note, ok, err := ch.Get(t.layout.trialsQueue(c.source.Name), false)
 			if err != nil || !ok {
