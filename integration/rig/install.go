@@ -96,41 +96,22 @@ func installConda(prefix, spec string) error {
 		return errors.New("no micromamba, mamba or conda on PATH")
 	}
 	fmt.Fprintf(os.Stderr, "installing %s from conda-forge into %s\n", spec, prefix)
+	return whole(prefix, func() error {
+		_, err := output(exec.Command(tool, "create", "--yes", "--quiet", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge", spec))
+		return err
+	})
+}
+
+// whole runs an installation into prefix, which is cleared out later unless that succeeds.
+func whole(prefix string, install func() error) error {
 	if err := os.WriteFile(prefix+unfinished, nil, 0o644); err != nil {
 		return err
 	}
-	create := exec.Command(tool, "create", "--yes", "--quiet", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", spec)
-	if _, err := output(create); err != nil {
+	if err := install(); err != nil {
 		return err
 	}
 	return os.Remove(prefix + unfinished)
-}
-
-// aptGet returns the path of apt-get, if this user may install with it.
-func aptGet() (string, error) {
-	tool, ok := firstProgram("apt-get")
-	if !ok {
-		return "", errors.New("no apt-get on PATH")
-	}
-	if os.Geteuid() != 0 {
-		return "", errors.New("apt-get needs root")
-	}
-	return tool, nil
-}
-
-func installDebian(packages ...string) error {
-	tool, err := aptGet()
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(os.Stderr, "installing %s with apt-get\n", strings.Join(packages, " and "))
-	_ = exec.Command(tool, "update").Run() // one broken source need not stop the install
-	install := exec.Command(tool, append([]string{"install", "--yes", "--no-install-recommends"}, packages...)...)
-	// The last two ask systemd and SysV init not to start the package's own server.
-	install.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive", "SYSTEMD_OFFLINE=1", "RUNLEVEL=1")
-	_, err = output(install)
-	return err
 }
 
 // firstProgram returns the path of the first of names that is an executable, by path or on PATH.
