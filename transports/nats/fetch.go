@@ -151,7 +151,7 @@ func (c *consumer) hold(raw jetstream.Msg) (d *delivery, fresh bool) {
 		d.topic = topic
 	}
 	if c.order != nil {
-		d.key = bus.KeyOf(d.decode())
+		d.key = bus.KeyOf(unpack(d.header, d.data))
 	}
 	d.rest()
 	c.mu.Lock()

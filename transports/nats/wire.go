@@ -79,6 +79,15 @@ func serversHeader(key string) bool {
 // decode returns a copy of the message. One from another program may have no ID, and
 // then gets its place in the stream, which is kept from then on.
 func decode(header nats.Header, data []byte, place func() string) *bus.Message {
+	msg := unpack(header, data)
+	if msg.Payload = bytes.Clone(msg.Payload); msg.UUID == "" {
+		msg.UUID = cmp.Or(header.Get(nats.MsgIdHdr), place())
+	}
+	return msg
+}
+
+// unpack undoes encode. The message shares its payload with data.
+func unpack(header nats.Header, data []byte) *bus.Message {
 	msg := &bus.Message{UUID: header.Get(headerID), Metadata: map[string]string{}}
 	if packed := header.Get(headerPacked); packed != "" {
 		if n, err := strconv.Atoi(packed); err == nil && n >= 0 && n <= len(data) {
@@ -92,9 +101,7 @@ func decode(header nats.Header, data []byte, place func() string) *bus.Message {
 			msg.Metadata[key] = strings.Join(values, ", ")
 		}
 	}
-	if msg.Payload = bytes.Clone(data); msg.UUID == "" {
-		msg.UUID = cmp.Or(header.Get(nats.MsgIdHdr), place())
-	}
+	msg.Payload = data
 	return msg
 }
 
