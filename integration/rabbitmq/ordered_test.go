@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/router"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 )
@@ -88,4 +89,19 @@ func TestALostLinkRepeatsMessagesButNeverSkipsAhead(t *testing.T) {
 		}
 		assert.Equal(t, n-1, furthest)
 	})
+}
+
+func TestALargeScheduledMessageKeepsItsDueTimeWhileItWaitsInLine(t *testing.T) {
+	tr := onMain(t).open(rabbitmq.Config{})
+	consumer := testbus.Consume(t, tr, bus.Group{Name: "scans", Patterns: []string{"scan"}, Ordered: true})
+	for range 2 {
+		msg := bus.NewMessage(make([]byte, 64<<10))
+		bus.SetKey(msg, "one")
+		require.NoError(t, tr.PublishAfter(t.Context(), 10*time.Millisecond, "scan", msg))
+	}
+	for range 2 {
+		d := testbus.Next(t, consumer)
+		assert.NotZero(t, d.Info().Due)
+		d.Ack()
+	}
 }

@@ -106,3 +106,21 @@ func TestNeitherALateCommitNorARestoreHidesAMessage(t *testing.T) {
 	assert.Equal(t, []string{"third"}, testbus.Receive(t, testbus.Consume(t, c, testbus.Group("live")), 1))
 	assert.ElementsMatch(t, []string{"first", "second", "third"}, testbus.Receive(t, testbus.Consume(t, c, absent), 3))
 }
+
+func TestRoutesThatWereRolledBackDoNotPassForLaterOnes(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, url string) {
+		ctx, publisher, other := testbus.Patient(t), open(t, url), open(t, url)
+		before := number(t, other.DB(), "SELECT routes FROM reprise_schema")
+		require.NoError(t, other.Declare(ctx, testbus.Group("undone")))
+		require.ErrorIs(t, publisher.Publish(ctx, "orders", testbus.Message("early")), bus.ErrUnroutable)
+		_, err := other.DB().ExecContext(ctx, "DELETE FROM reprise_routes")
+		require.NoError(t, err)
+		_, err = other.DB().ExecContext(ctx, "UPDATE reprise_schema SET routes = $1", before)
+		require.NoError(t, err)
+
+		consumer := testbus.Consume(t, other, testbus.Group("orders"))
+		require.NoError(t, publisher.Publish(ctx, "orders", testbus.Message("routed")))
+		assert.Equal(t, []string{"routed"}, testbus.Receive(t, consumer, 1))
+	})
+}

@@ -94,3 +94,19 @@ func TestWithNowhereToWriteAPayloadStaysInMemory(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "kept", string(got))
 }
+
+func TestOneWaitingPayloadKeepsLittleOfTheDisk(t *testing.T) {
+	var s Stash
+	defer s.Close()
+	s.Put(make([]byte, Budget+1))
+	payload := make([]byte, 256<<10)
+	s.Put(payload)
+	for range 100 {
+		s.Drop(new(s.Put(payload)))
+	}
+	var kept int64
+	for f := range s.files {
+		kept += f.size
+	}
+	assert.Less(t, kept, int64(3<<20))
+}
