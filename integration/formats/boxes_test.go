@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/outbox"
 )
 
@@ -31,7 +32,7 @@ func newOutbox(t *testing.T, store bus.Transport) (*outbox.Outbox, <-chan bus.Ou
 	t.Helper()
 	forwarded := make(chan bus.Outgoing, 16)
 	box, err := outbox.New(t.Context(), store, outbox.Config{
-		Destination: bus.Intercept(open(t, "memory://"), func(bus.PublishFunc) bus.PublishFunc {
+		Destination: bus.Intercept(testbus.Open(t, "memory://"), func(bus.PublishFunc) bus.PublishFunc {
 			return func(_ context.Context, out bus.Outgoing) error {
 				forwarded <- out
 				return nil
@@ -64,7 +65,7 @@ func drainOutbox(t *testing.T, store bus.Transport) {
 		case out := <-forwarded:
 			require.Equal(t, want, specimenOf(out.Topic, out.Messages[0]))
 			require.Equal(t, want.id == outgoingLater.id, out.Scheduled)
-		case <-time.After(patience):
+		case <-time.After(testbus.Patience):
 			t.Fatalf("the outbox did not forward %s", want.id)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 // Where a store keeps the time at which a message falls due, loading moves that time to
@@ -23,14 +24,14 @@ func drain(t *testing.T, transport bus.Transport, loaded time.Time) {
 	fresh, third := specimen{"fresh", "order.placed", "order 6", ready.metadata}, payment("third")
 	publish(t, transport, fresh, third)
 
-	consumer := consume(t, transport, billing)
+	consumer := testbus.Consume(t, transport, billing)
 	defer closeNow(t, consumer)
 	arrivals := receive(t, consumer, ready, awkward, fresh, retried)
 	requireFirstAttempt(t, arrivals[ready.id], billing)
 	requireFirstAttempt(t, arrivals[awkward.id], billing)
 	requireRetry(t, arrivals[retried.id], billing, loaded)
 
-	ticks := consume(t, transport, clock)
+	ticks := testbus.Consume(t, transport, clock)
 	defer closeNow(t, ticks)
 	tick := receive(t, ticks, scheduled)[scheduled.id]
 	requireFirstAttempt(t, tick, clock)
@@ -61,9 +62,9 @@ func requireRetry(t *testing.T, got arrival, group bus.Group, loaded time.Time) 
 // drainKey checks that old and new messages of one key stand in one line.
 func drainKey(t *testing.T, transport bus.Transport, line ...specimen) {
 	t.Helper()
-	consumer := consume(t, transport, ledger)
+	consumer := testbus.Consume(t, transport, ledger)
 	defer closeNow(t, consumer)
-	head := next(t, consumer)
+	head := testbus.Next(t, consumer)
 	require.Equal(t, line[0], specimenOf(head.Info().Topic, head.Message()))
 	requireNothingComes(t, consumer)
 	head.Ack()
@@ -99,7 +100,7 @@ func drainParked(t *testing.T, transport bus.Transport) {
 	require.Empty(t, all[0].Group)
 
 	refunds := bus.Group{Name: "refunds", Patterns: []string{parked.topic}}
-	consumer := consume(t, transport, refunds)
+	consumer := testbus.Consume(t, transport, refunds)
 	defer closeNow(t, consumer)
 	replayOne(t, transport, bus.Parked)
 	requireFirstAttempt(t, receive(t, consumer, parked)[parked.id], refunds)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 )
 
@@ -37,7 +38,7 @@ func TestExportsOfEveryReleaseOpen(t *testing.T) {
 		}
 
 		// Only its own transport can read the last letter's native form.
-		transport := open(t, sharedNode(t).VHost(t))
+		transport := testbus.Open(t, sharedNode(t).VHost(t))
 		require.NoError(t, transport.Declare(t.Context(), billing))
 		require.NoError(t, transport.AddDeadLetters(t.Context(), billing.Name, read[3]))
 		imported := letters(t, transport, billing.Name)
@@ -57,10 +58,10 @@ func writeExport(t *testing.T) []byte {
 		require.NoError(t, bus.WriteDeadLetter(&export, bus.NewDeadLetter(s.message(), last)))
 	}
 	url := sharedNode(t).VHost(t)
-	transport := open(t, url)
-	consumer := consume(t, transport, billing)
+	transport := testbus.Open(t, url)
+	consumer := testbus.Consume(t, transport, billing)
 	send(t, channel(t, url), "reprise", foreign.topic, foreignPublishing)
-	giveUp(next(t, consumer))
+	giveUp(testbus.Next(t, consumer))
 	closeNow(t, consumer)
 	require.NoError(t, bus.WriteDeadLetter(&export, letters(t, transport, billing.Name)[0]))
 	return export.Bytes()

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 // fill stores what every transport's sample holds. The sample must be taken within delay.
@@ -16,13 +17,13 @@ func fill(t *testing.T, transport bus.Transport) {
 		require.NoError(t, transport.Declare(t.Context(), group))
 	}
 	require.NoError(t, transport.PublishAfter(t.Context(), 0, parked.topic, parked.message()))
-	require.Eventually(t, func() bool { return len(letters(t, transport, bus.Parked)) == 1 }, patience, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return len(letters(t, transport, bus.Parked)) == 1 }, testbus.Patience, 20*time.Millisecond)
 
-	consumer := consume(t, transport, billing)
+	consumer := testbus.Consume(t, transport, billing)
 	publish(t, transport, dead)
-	giveUp(next(t, consumer))
+	giveUp(testbus.Next(t, consumer))
 	publish(t, transport, retried)
-	retry(next(t, consumer))
+	retry(testbus.Next(t, consumer))
 	closeNow(t, consumer)
 
 	publish(t, transport, ready, awkward)

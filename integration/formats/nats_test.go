@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 type natsStream struct {
@@ -31,7 +32,7 @@ func TestNATSStreamsOfEveryReleaseOpen(t *testing.T) {
 	t.Parallel()
 	eachSample(t, "nats.json", func(t *testing.T) []byte {
 		url, js := newJetStream(t)
-		transport := open(t, url)
+		transport := testbus.Open(t, url)
 		fill(t, transport)
 		closeNow(t, transport)
 		return toJSON(t, dumpStreams(t, js))
@@ -41,14 +42,14 @@ func TestNATSStreamsOfEveryReleaseOpen(t *testing.T) {
 		for _, stream := range streams {
 			loadStream(t, js, stream)
 		}
-		drain(t, open(t, url), loaded)
+		drain(t, testbus.Open(t, url), loaded)
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			for _, s := range streams {
 				stream, err := js.Stream(t.Context(), s.Config.Name)
 				require.NoError(c, err)
 				require.Zero(c, stream.CachedInfo().State.Msgs, "messages in %s that were never read", s.Config.Name)
 			}
-		}, patience, 20*time.Millisecond)
+		}, testbus.Patience, 20*time.Millisecond)
 	})
 }
 

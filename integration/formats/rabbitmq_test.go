@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 // A rabbitSample is part of the broker's own export of definitions, and the queues' messages.
@@ -51,7 +52,7 @@ func TestRabbitMQQueuesOfEveryReleaseOpen(t *testing.T) {
 	node := sharedNode(t)
 	eachSample(t, "rabbitmq.json", func(t *testing.T) []byte {
 		url := node.VHost(t)
-		transport := open(t, url)
+		transport := testbus.Open(t, url)
 		fill(t, transport)
 		closeNow(t, transport)
 		messages := takeMessages(t, node, url)
@@ -66,14 +67,14 @@ func TestRabbitMQQueuesOfEveryReleaseOpen(t *testing.T) {
 		for _, m := range sample.Messages {
 			send(t, ch, m.Exchange, m.RoutingKey, amqp.Publishing{DeliveryMode: m.DeliveryMode, Headers: integers(m.Headers), Body: m.Body})
 		}
-		drain(t, open(t, url), loaded)
+		drain(t, testbus.Open(t, url), loaded)
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			queues, err := node.Queues(t.Context(), rig.VHostOf(url))
 			require.NoError(c, err)
 			for _, q := range queues {
 				require.Zero(c, q.Ready+q.Unacked+q.DeadLettering, "messages in %s that were never read", q.Name)
 			}
-		}, patience, 100*time.Millisecond)
+		}, testbus.Patience, 100*time.Millisecond)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/integration/testbus"
 )
 
 func TestSQLiteFilesOfEveryReleaseOpen(t *testing.T) {
@@ -63,7 +64,7 @@ func connect(t *testing.T, driver, source string) *sql.DB {
 
 func fillDatabase(t *testing.T, url string) {
 	t.Helper()
-	store := open(t, url+"?inbox_retention=1752000h") // 200 years
+	store := testbus.Open(t, url+"?inbox_retention=1752000h") // 200 years
 	require.True(t, inboxAdmits(t, store, handled))
 	fillOutbox(t, store)
 	fill(t, store)
@@ -75,9 +76,9 @@ func fillDatabase(t *testing.T, url string) {
 // holdBack gives the key's first row its turn, and has the second wait for it.
 func holdBack(t *testing.T, store bus.Transport) {
 	t.Helper()
-	consumer := consume(t, store, ledger)
+	consumer := testbus.Consume(t, store, ledger)
 	defer closeNow(t, consumer)
-	next(t, consumer)
+	testbus.Next(t, consumer)
 	requireNothingComes(t, consumer)
 }
 
@@ -90,7 +91,7 @@ func drainDatabase(t *testing.T, db *sql.DB, url string) {
 	_, err := db.ExecContext(t.Context(), `UPDATE reprise_messages SET due = due + $1`+timed, loaded.Add(ahead).UnixMicro()-last)
 	require.NoError(t, err)
 
-	store := open(t, url)
+	store := testbus.Open(t, url)
 	drain(t, store, loaded)
 	drainWrapped(t, store, loaded)
 	drainOutbox(t, store)

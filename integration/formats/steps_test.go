@@ -8,25 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/testbus"
 	_ "github.com/reprisebus/reprise/transports/all"
 )
 
-// patience bounds a wait for something that is sure to happen.
-const patience = time.Minute
-
-func open(t *testing.T, url string) bus.Transport {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	transport, err := bus.Open(ctx, url)
-	require.NoError(t, err)
-	t.Cleanup(func() { closeNow(t, transport) })
-	return transport
-}
-
 func closeNow(t *testing.T, c interface{ Close(context.Context) error }) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), testbus.Patience)
 	defer cancel()
 	require.NoError(t, c.Close(ctx))
 }
@@ -36,22 +24,6 @@ func publish(t *testing.T, to bus.Publisher, specimens ...specimen) {
 	for _, s := range specimens {
 		require.NoError(t, to.Publish(t.Context(), s.topic, s.message()))
 	}
-}
-
-func consume(t *testing.T, from bus.Transport, group bus.Group) bus.Consumer {
-	t.Helper()
-	consumer, err := from.Consume(t.Context(), group, bus.ConsumeOptions{Concurrency: 8})
-	require.NoError(t, err)
-	return consumer
-}
-
-func next(t *testing.T, from bus.Consumer) bus.Delivery {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	delivery, err := from.Next(ctx)
-	require.NoError(t, err)
-	return delivery
 }
 
 // An arrival is a delivery that was acknowledged.
@@ -66,7 +38,7 @@ func receive(t *testing.T, from bus.Consumer, want ...specimen) map[string]arriv
 	var got []specimen
 	arrivals := map[string]arrival{}
 	for range want {
-		d := next(t, from)
+		d := testbus.Next(t, from)
 		got = append(got, specimenOf(d.Info().Topic, d.Message()))
 		arrivals[d.Message().UUID] = arrival{d.Info(), time.Now()}
 		d.Ack()

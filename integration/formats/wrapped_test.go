@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/testbus"
 	"github.com/reprisebus/reprise/transports/watermill"
 )
 
@@ -29,10 +30,10 @@ func fillWrapped(t *testing.T, store bus.Transport) {
 	t.Helper()
 	wrapped := wrap(t, store)
 	defer closeNow(t, wrapped)
-	consumer := consume(t, wrapped, mail)
+	consumer := testbus.Consume(t, wrapped, mail)
 	defer closeNow(t, consumer)
 	publish(t, wrapped, wrappedRetry)
-	retry(next(t, consumer))
+	retry(testbus.Next(t, consumer))
 	require.NoError(t, wrapped.PublishAfter(t.Context(), delay, wrappedScheduled.topic, wrappedScheduled.message()))
 }
 
@@ -40,7 +41,7 @@ func drainWrapped(t *testing.T, store bus.Transport, loaded time.Time) {
 	t.Helper()
 	wrapped := wrap(t, store)
 	defer closeNow(t, wrapped)
-	consumer := consume(t, wrapped, mail)
+	consumer := testbus.Consume(t, wrapped, mail)
 	defer closeNow(t, consumer)
 	arrivals := receive(t, consumer, wrappedRetry, wrappedScheduled)
 	requireRetry(t, arrivals[wrappedRetry.id], mail, loaded)
