@@ -6,8 +6,8 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/internal/builtin"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestNATSKeepsTheContract(t *testing.T) { transporttest.Run(t, contract(t, sharedSite)) }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/internal/builtin"
 	"github.com/reprisebus/reprise/transports/rabbitmq"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestContract(t *testing.T) {

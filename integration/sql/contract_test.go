@@ -6,9 +6,9 @@ import (
 
 	"github.com/reprisebus/reprise/bus"
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/internal/builtin"
 	_ "github.com/reprisebus/reprise/transports/postgres"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestPostgresKeepsTheContract(t *testing.T) { transporttest.Run(t, contract(t)) }

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/reprisebus/reprise/integration/rig"
+	"github.com/reprisebus/reprise/internal/builtin"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 // The suite holds up to 50 deliveries at once, and watermill-amqp opens two channels

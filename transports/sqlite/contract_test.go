@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/internal/builtin"
 	_ "github.com/reprisebus/reprise/transports/sqlite"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func fileURL(t testing.TB) string {

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/internal/builtin"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 	"github.com/reprisebus/reprise/transports/watermill"
 )
 

@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprisebus/reprise/internal/builtin"
 	"github.com/reprisebus/reprise/transports/transporttest"
-	"github.com/reprisebus/reprise/transports/transporttest/builtin"
 )
 
 func TestTheDocsTableSaysWhatTheSuiteChecks(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/transports.md")
+	page, err := os.ReadFile("../../docs/transports.md")
 	require.NoError(t, err)
 	lines := strings.Split(strings.ReplaceAll(string(page), "\r\n", "\n"), "\n")
 
