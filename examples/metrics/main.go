@@ -71,7 +71,7 @@ func run(ctx context.Context, listener net.Listener, url string) (err error) {
 
 	r := router.New(t, router.Logger(slog.New(slog.DiscardHandler))) // The metrics tell it all.
 	r.Use(telemetry.Process, middleware.Retry(middleware.Delays(100*time.Millisecond, 200*time.Millisecond)))
-	router.On(r, "billing", orderPlaced, charge)
+	router.On(r, "demo-billing", orderPlaced, charge)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))

@@ -40,7 +40,7 @@ func TestScrapeShowsTrafficRetriesAndDeadLetters(t *testing.T) {
 			"reprise_dead_letters_total",
 			"reprise_retry_lateness_seconds_count",
 		} {
-			assert.Regexp(t, name+`\{.*messaging_destination_name="order.placed".*\} [1-9]`, scrape)
+			assert.Regexp(t, name+`\{.*messaging_destination_name="demo.order.placed".*\} [1-9]`, scrape)
 		}
 	}, time.Minute, 50*time.Millisecond)
 	assert.Equal(t, "ready\n", get(t, "/readyz"))

@@ -10,7 +10,7 @@ import (
 
 type order struct{ Number int }
 
-var orderPlaced = bus.NewTopic[order]("order.placed")
+var orderPlaced = bus.NewTopic[order]("demo.order.placed")
 
 // placeOrders publishes twenty orders a second until ctx ends.
 func placeOrders(ctx context.Context, p bus.Publisher) error {

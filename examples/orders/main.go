@@ -1,5 +1,5 @@
 // Command orders shows a message's whole life. Billing and email both take
-// order.placed. Some payments fail and are retried after 1 s, 2 s and 4 s; one
+// each order. Some payments fail and are retried after 1 s, 2 s and 4 s; one
 // keeps failing, becomes a dead letter, and is replayed.
 //
 //	go run ./examples/orders
@@ -22,6 +22,13 @@ import (
 	"github.com/reprisebus/reprise/middleware"
 	"github.com/reprisebus/reprise/router"
 	_ "github.com/reprisebus/reprise/transports/all"
+)
+
+// These are not a real service's names, whatever bus REPRISE_URL leads to.
+const (
+	billing     = "demo-billing"
+	email       = "demo-email"
+	orderPlaced = "demo.order.placed"
 )
 
 func main() {
@@ -56,8 +63,8 @@ func run(ctx context.Context, out io.Writer, url string, orders int) (err error)
 		middleware.OnRetry(shop.willRetry),
 		middleware.OnGiveUp(shop.gaveUp),
 	))
-	r.Handle("billing", "order.placed", shop.handler(shop.charge))
-	r.Handle("email", "order.placed", shop.handler(shop.confirm))
+	r.Handle(billing, orderPlaced, shop.handler(shop.charge))
+	r.Handle(email, orderPlaced, shop.handler(shop.confirm))
 
 	// The story ends the router, and a router that fails ends the story.
 	ctx, end := context.WithCancel(ctx)
@@ -76,7 +83,7 @@ func run(ctx context.Context, out io.Writer, url string, orders int) (err error)
 // tell places the orders and sees every one of them through.
 func tell(ctx context.Context, t bus.Transport, shop *shop) error {
 	for batch := range shop.orders() {
-		if err := t.Publish(ctx, "order.placed", batch...); err != nil {
+		if err := t.Publish(ctx, orderPlaced, batch...); err != nil {
 			return err
 		}
 	}
@@ -92,7 +99,7 @@ func tell(ctx context.Context, t bus.Transport, shop *shop) error {
 	shop.say("operator", "finds a dead letter on %s after %d attempts: %s", letter.Topic, letter.Attempts, letter.Error)
 	shop.say("operator", "fixes the account and replays it")
 	shop.accountFixed.Store(true)
-	if _, err := t.Replay(ctx, "billing", bus.ByID(letter.Message.UUID)); err != nil {
+	if _, err := t.Replay(ctx, billing, bus.ByID(letter.Message.UUID)); err != nil {
 		return err
 	}
 
@@ -108,7 +115,7 @@ func awaitDeadLetter(ctx context.Context, t bus.Transport, shop *shop) (bus.Dead
 	select {
 	case id := <-shop.givenUp:
 		for {
-			for letter, err := range t.DeadLetters(ctx, "billing", bus.ByID(id)) {
+			for letter, err := range t.DeadLetters(ctx, billing, bus.ByID(id)) {
 				return letter, err
 			}
 			time.Sleep(10 * time.Millisecond)

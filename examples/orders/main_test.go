@@ -14,12 +14,12 @@ func TestTimelineShowsRetriesADeadLetterAndItsReplay(t *testing.T) {
 		var out strings.Builder
 		require.NoError(t, run(t.Context(), &out, "memory://", 5))
 		for _, line := range []string{
-			"0.00s  billing   order 5, attempt 1: account is locked; retry in 1s",
-			"1.00s  billing   order 2, attempt 2: charged",
-			"3.00s  billing   order 5, attempt 3: account is locked; retry in 4s",
-			"7.00s  billing   order 5, attempt 4: account is locked; giving up",
-			"finds a dead letter on order.placed after 4 attempts: account is locked",
-			"billing   order 5, attempt 1: charged",
+			"0.00s  demo-billing  order 5, attempt 1: account is locked; retry in 1s",
+			"1.00s  demo-billing  order 2, attempt 2: charged",
+			"3.00s  demo-billing  order 5, attempt 3: account is locked; retry in 4s",
+			"7.00s  demo-billing  order 5, attempt 4: account is locked; giving up",
+			"finds a dead letter on demo.order.placed after 4 attempts: account is locked",
+			"demo-billing  order 5, attempt 1: charged",
 			"all 5 orders are charged and confirmed",
 		} {
 			assert.Contains(t, out.String(), line)

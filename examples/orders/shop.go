@@ -132,7 +132,7 @@ func (s *shop) narrate(ctx context.Context, o order, what string) {
 func (s *shop) say(who, format string, args ...any) { //nolint:forbidigo // The arguments are fmt's.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, _ = fmt.Fprintf(s.out, "%5.2fs  %-8s  %s\n", time.Since(s.began).Seconds(), who, fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintf(s.out, "%5.2fs  %-12s  %s\n", time.Since(s.began).Seconds(), who, fmt.Sprintf(format, args...))
 }
 
 // A tally counts each order once for each group, since delivery is at least once.

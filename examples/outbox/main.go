@@ -68,7 +68,7 @@ func run(ctx context.Context, out io.Writer, url string) error {
 		return err
 	}
 	warehouse := router.New(broker, router.Logger(quiet))
-	router.On(warehouse, "warehouse", orderSaved, story.ship, router.Ordered())
+	router.On(warehouse, "demo-warehouse", orderSaved, story.ship, router.Ordered())
 
 	// The story ends the others, and one of them that fails ends the story.
 	ctx, end := context.WithCancel(ctx)

@@ -15,7 +15,7 @@ type order struct {
 }
 
 // Each customer's orders arrive in the order in which they were saved.
-var orderSaved = bus.NewTopic[order]("order.saved").WithKey(func(o order) string { return o.Customer })
+var orderSaved = bus.NewTopic[order]("demo.order.saved").WithKey(func(o order) string { return o.Customer })
 
 // A shop keeps its orders in the same database as its outbox.
 type shop struct {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,10 +23,10 @@ type event struct {
 	Type     string `json:"type"`
 }
 
-var events = bus.NewTopic[event]("webhook.event").WithKey(func(e event) string { return e.Customer })
+var events = bus.NewTopic[event]("demo.webhook.event").WithKey(func(e event) string { return e.Customer })
 
 const (
-	group       = "webhooks"
+	group       = "demo-webhooks"
 	perSecond   = 10        // requests, over all customers
 	longestWait = time.Hour // between attempts, whatever a receiver asks for
 	retries     = 35        // about a day's worth
@@ -61,13 +62,13 @@ func (s *sender) send(ctx context.Context, e event) error {
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(bus.MessageFrom(ctx).Payload))
 	if err != nil {
-		return bus.Permanent(err)
+		return bus.Permanent(fmt.Errorf("customer %q has an endpoint that is not a URL", e.Customer))
 	}
 	req.Header.Set("Content-Type", "application/json")
 
 	resp, err := s.client.Do(req)
-	if err != nil {
-		return err
+	if err != nil { // It quotes the URL, which is often the customer's secret, and errors are stored.
+		return fmt.Errorf("post to %s: %w", req.URL.Host, errors.Unwrap(err))
 	}
 	defer resp.Body.Close()
 	_, _ = io.CopyN(io.Discard, resp.Body, 4<<10) // A connection is reused only once its body is read.

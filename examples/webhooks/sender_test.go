@@ -147,6 +147,18 @@ func TestAReceiverThatIsDownPausesItsCustomerAlone(t *testing.T) {
 	})
 }
 
+func TestAStoredErrorHasNoPartOfTheEndpointButItsHost(t *testing.T) {
+	routertest.Run(t, func(t *testing.T, k *routertest.Kit) {
+		start(k, func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") }, 1, "dune")
+		k.RunUntilIdle()
+
+		letters := k.DeadLetters(group)
+		require.Len(t, letters, 1)
+		assert.Contains(t, letters[0].Error, "connection refused")
+		assert.NotContains(t, letters[0].Error, "/dune")
+	})
+}
+
 func TestAReceiverThatNeverAnswersIsGivenUpOnAfterADay(t *testing.T) {
 	routertest.Run(t, func(t *testing.T, k *routertest.Kit) {
 		start(k, func(req *http.Request) (*http.Response, error) {

@@ -31,7 +31,7 @@ func OrdersExample(t *testing.T) (run func(t *testing.T, url string)) {
 		orders.Env = append(os.Environ(), "REPRISE_URL="+url)
 		out, err := orders.CombinedOutput()
 		require.NoError(t, err, "%s", out)
-		assert.Contains(t, string(out), "finds a dead letter on order.placed after 4 attempts")
+		assert.Contains(t, string(out), "finds a dead letter on demo.order.placed after 4 attempts")
 		assert.Contains(t, string(out), "all 5 orders are charged and confirmed")
 		assert.Equal(t, 5, strings.Count(string(out), "confirmation sent"))
 	}
