@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,6 +52,9 @@ func serveDemo(ctx context.Context, opts dashboard.ServeOptions) error {
 
 // announce says where the dashboard is. That serves whether or not anyone reads this.
 func (a *app) announce(url string) {
+	if !isTerminal(a.out) { // It may be a log, which must not have the token.
+		url, _, _ = strings.Cut(url, "?")
+	}
 	if a.json {
 		_ = printJSON(&a.console, map[string]string{"url": url})
 	} else {

@@ -20,7 +20,7 @@ import (
 //go:embed page
 var page embed.FS
 
-// Options configure [New]. The zero value is read-only, and answers to loopback names alone.
+// Options configure [New]. The zero value is read-only, and answers this machine alone.
 type Options struct {
 	// AllowChanges lets viewers replay and delete. They can read and export without it.
 	AllowChanges bool
@@ -28,7 +28,7 @@ type Options struct {
 	// Host header but localhost or a loopback address is refused, which stops DNS rebinding.
 	Hosts []string
 	// Token, if set, must come with every request: as a bearer token, or once as ?token=,
-	// which sets a cookie. Without it, put the handler behind your own authentication.
+	// which sets a cookie. With Hosts and no Token, put the handler behind your own authentication.
 	Token string
 	// Groups are the groups to show. The default is all that the transport can find.
 	Groups []string

@@ -67,6 +67,7 @@ func letter(id, failure, payload string) bus.DeadLetter {
 func ask(h http.Handler, request string, headers ...string) *httptest.ResponseRecorder {
 	method, target, _ := strings.Cut(request, " ")
 	r := httptest.NewRequest(method, target, nil)
+	r.RemoteAddr = "127.0.0.1:1234"
 	r.Host = "localhost:7373"
 	for i := 0; i < len(headers); i += 2 {
 		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
@@ -163,7 +164,9 @@ func TestAListingFinishesAfterItsViewerHasLeft(t *testing.T) {
 	h := dashboard.New(newStore(t, letter("a", "x", ""), letter("b", "x", "")), dashboard.Options{})
 	gone, leave := context.WithCancel(t.Context())
 	leave()
-	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(gone, "POST", "http://localhost/api/scan?group=billing", nil))
+	scan := httptest.NewRequestWithContext(gone, "POST", "http://localhost/api/scan?group=billing", nil)
+	scan.RemoteAddr = "127.0.0.1:1234"
+	h.ServeHTTP(httptest.NewRecorder(), scan)
 	require.Equal(t, 2, read(t, h, "GET /api/causes?group=billing").Total)
 }
 

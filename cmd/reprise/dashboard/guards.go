@@ -35,6 +35,8 @@ func (d *dashboard) admit(w http.ResponseWriter, r *http.Request, api bool) bool
 	switch {
 	case !d.answersTo((&url.URL{Host: r.Host}).Hostname()):
 		refuse(w, http.StatusForbidden, "the dashboard does not answer to this host name; add it to the allowed hosts")
+	case d.options.Token == "" && len(d.options.Hosts) == 0 && !loopback((&url.URL{Host: r.RemoteAddr}).Hostname()):
+		refuse(w, http.StatusForbidden, "the dashboard answers only this machine until it has a token or allowed hosts")
 	case sameOrigin.Check(&checked) != nil:
 		refuse(w, http.StatusForbidden, "the dashboard refuses requests from other sites")
 	case !d.authenticate(w, r):

@@ -3,6 +3,7 @@ package dashboard_test
 import (
 	"context"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,6 +30,15 @@ func TestForeignHostsAreRefused(t *testing.T) {
 	} {
 		require.Equal(t, want, ask(h, "GET /", "Host", host).Code, host)
 		require.Equal(t, want, ask(h, "GET /api/status", "Host", host).Code, host)
+	}
+}
+
+func TestByDefaultAnotherMachineIsRefusedWhateverHostItNames(t *testing.T) {
+	for peer, want := range map[string]int{"127.0.0.1:1234": 200, "[::1]:1234": 200, "192.0.2.1:1234": 403} {
+		request, answer := httptest.NewRequest(http.MethodGet, "http://localhost/api/status", nil), httptest.NewRecorder()
+		request.RemoteAddr = peer
+		dashboard.New(newStore(t), dashboard.Options{}).ServeHTTP(answer, request)
+		require.Equal(t, want, answer.Code, peer)
 	}
 }
 
