@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// An Inspector can count what it holds. All of Reprise's own transports are one.
+// An Inspector can count what it holds. Every transport of Reprise's is one, but for a
+// wrapped Pub/Sub.
 type Inspector interface {
 	// Status reads no message. With no names it covers every group that it can find.
 	Status(ctx context.Context, groups ...string) (Status, error)
@@ -23,9 +24,12 @@ type Admin interface {
 	Watch(ctx context.Context, w Watch) error
 
 	// Retire deletes a group, or with patterns only those of its patterns. It fails with
-	// [ErrInUse] while the group has messages ready, or, to delete the group, any message,
-	// dead letter or consumer.
+	// [ErrInUse] while the group has messages ready, or, to delete the group, a dead letter
+	// or a consumer. Waiting retries hold that up too, or else are parked when they fall due.
 	Retire(ctx context.Context, group string, patterns ...string) error
+
+	// MaxPayload is the size in bytes of the largest payload that can be published.
+	MaxPayload() int
 
 	// Diagnose checks the server's side of the transport, for the named groups or all.
 	Diagnose(ctx context.Context, groups ...string) ([]Finding, error)
@@ -62,7 +66,7 @@ type Watch struct {
 	// message. One that no group takes is then accepted, and gone, instead of refused.
 	Force bool
 
-	Started func() // called once nothing more will be missed
+	Started func() // called, unless it is nil, once nothing more will be missed
 	Each    func(topic string, msg *Message)
 }
 

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// ExportVersion is the version of the format that [WriteDeadLetter] writes.
-	ExportVersion = 1
-	// MaxExportLineBytes bounds one line of an export. Escaping at most doubles a
+	// exportVersion is the version of the format that [WriteDeadLetter] writes.
+	exportVersion = 1
+	// maxExportLineBytes bounds one line of an export. Escaping at most doubles a
 	// payload, so any payload of 128 MiB fits.
-	MaxExportLineBytes = 260 << 20
+	maxExportLineBytes = 260 << 20
 )
 
 // WriteDeadLetter writes a letter as one line of an export, in one call of Write.
@@ -126,7 +126,7 @@ type exportNative struct {
 func formatLetter(letter DeadLetter) ([]byte, error) {
 	msg := letter.Message
 	out := exportLine{
-		Version: ExportVersion, ID: new(text(msg.UUID)), Topic: new(text(letter.Topic)), Group: text(letter.Group),
+		Version: exportVersion, ID: new(text(msg.UUID)), Topic: new(text(letter.Topic)), Group: text(letter.Group),
 		Attempts: letter.Attempts, Error: text(letter.Error),
 		FirstFailedAt: letter.FirstFailedAt.UTC(), DeadAt: letter.DeadAt.UTC(), Metadata: map[string]text{},
 	}
@@ -157,8 +157,8 @@ func formatLetter(letter DeadLetter) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case len(line) > MaxExportLineBytes:
-		return nil, tooLarge("line", len(line), MaxExportLineBytes)
+	case len(line) > maxExportLineBytes:
+		return nil, tooLarge("line", len(line), maxExportLineBytes)
 	case !utf8.Valid(line):
 		return nil, fmt.Errorf("%w native form: it is not UTF-8", ErrInvalid)
 	}
@@ -189,8 +189,8 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 	var parts [][]byte
 	for size := 0; ; {
 		part, err := r.ReadSlice('\n')
-		if size += len(part); size > MaxExportLineBytes {
-			return nil, fmt.Errorf("it is %w: the limit is %d bytes", ErrTooLarge, MaxExportLineBytes)
+		if size += len(part); size > maxExportLineBytes {
+			return nil, fmt.Errorf("it is %w: the limit is %d bytes", ErrTooLarge, maxExportLineBytes)
 		}
 		if parts = append(parts, bytes.Clone(part)); !errors.Is(err, bufio.ErrBufferFull) {
 			return bytes.Join(parts, nil), err
@@ -230,8 +230,8 @@ func checkVersion(line []byte) error {
 	switch err := json.Unmarshal(line, &head); {
 	case err != nil:
 		return explainJSON(err)
-	case head.Version > ExportVersion:
-		return fmt.Errorf("it has format version %d, and this release reads up to %d; upgrade Reprise", head.Version, ExportVersion)
+	case head.Version > exportVersion:
+		return fmt.Errorf("it has format version %d, and this release reads up to %d; upgrade Reprise", head.Version, exportVersion)
 	case head.Version < 1:
 		return errors.New(`it has no "version" of 1 or more`)
 	}

@@ -39,11 +39,11 @@ func CheckPublish(delay time.Duration, topic string, msgs []*Message, maxPayload
 	return nil
 }
 
-// CheckDeadLetters is [CheckPublish] for letters to add. Their topics may be any short
-// text, since a message from another program need not have had a valid one.
+// CheckDeadLetters is [CheckPublish] for letters to add. It lets through what a message from
+// another program can have: any short text as its topic, and any ID and metadata.
 func CheckDeadLetters(letters []DeadLetter, maxPayload int) error {
 	for i, letter := range letters {
-		err := checkMessage(letter.Message, maxPayload)
+		err := checkStorable(letter.Message, maxPayload)
 		if len(letter.Topic) > MaxTopicBytes {
 			err = tooLarge("topic", len(letter.Topic), MaxTopicBytes)
 		} else if !utf8.ValidString(letter.Topic) || strings.ContainsRune(letter.Topic, 0) {
@@ -64,18 +64,32 @@ func CheckDelay(delay time.Duration) error {
 	return nil
 }
 
-func checkMessage(msg *Message, maxPayload int) error {
+// checkStorable reports what no stored message can have, whoever sent it.
+func checkStorable(msg *Message, maxPayload int) error {
 	switch {
 	case msg == nil:
 		return fmt.Errorf("%w message: it is nil", ErrInvalid)
 	case msg.UUID == "":
 		return fmt.Errorf("%w message: it has no ID; make it with bus.NewMessage", ErrInvalid)
+	case len(msg.Payload) > maxPayload:
+		return tooLarge("payload", len(msg.Payload), maxPayload)
+	}
+	for key := range msg.Metadata {
+		if Reserved(key) {
+			return fmt.Errorf("%w metadata key %q: Reprise or a broker acts on that name; choose another", ErrInvalid, key)
+		}
+	}
+	return nil
+}
+
+func checkMessage(msg *Message, maxPayload int) error {
+	switch err := checkStorable(msg, maxPayload); {
+	case err != nil:
+		return err
 	case len(msg.UUID) > MaxIDBytes:
 		return tooLarge("ID", len(msg.UUID), MaxIDBytes)
 	case len(KeyOf(msg)) > MaxKeyBytes:
 		return tooLarge("ordering key", len(KeyOf(msg)), MaxKeyBytes)
-	case len(msg.Payload) > maxPayload:
-		return tooLarge("payload", len(msg.Payload), maxPayload)
 	case len(msg.Metadata) > MaxMetadataKeys:
 		return fmt.Errorf("metadata is %w: %d keys, and the limit is %d", ErrTooLarge, len(msg.Metadata), MaxMetadataKeys)
 	}
@@ -86,8 +100,6 @@ func checkMessage(msg *Message, maxPayload int) error {
 			return tooLarge("metadata key", len(key), MaxMetadataKeyBytes)
 		case key == "" || !utf8.ValidString(key):
 			return fmt.Errorf("%w metadata key %q: it must be UTF-8 text and not empty", ErrInvalid, key)
-		case Reserved(key):
-			return fmt.Errorf("%w metadata key %q: Reprise or a broker acts on that name; choose another", ErrInvalid, key)
 		}
 		size += len(key) + len(value)
 	}

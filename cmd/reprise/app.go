@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	neturl "net/url"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/reprisebus/reprise/bus"
 )
@@ -67,7 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := cmd.ValidateFlagGroups() // Cobra would do this only later.
+			err := cmp.Or(cmd.ValidateFlagGroups(), refuseBlanks(cmd.Flags())) // Cobra would check the groups only later.
 			a.started = err == nil
 			return err
 		},
@@ -86,18 +85,26 @@ func (a *app) rootCommand() *cobra.Command {
 	return root
 }
 
+// refuseBlanks keeps a shell variable that is not set from passing for a flag that was left
+// out, which would widen a deletion or choose another bus.
+func refuseBlanks(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); value == "" || value == "0s" && strings.HasSuffix(flag.Name, "-than") {
+			err = fmt.Errorf("--%s is empty or zero; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
+}
+
 // connect calls use with the transport, and closes that afterwards.
 func (a *app) connect(ctx context.Context, use func(bus.Admin) error) error {
 	url := cmp.Or(a.url, os.Getenv("REPRISE_URL"))
 	if url == "" {
 		return misuse(errors.New("name the transport with --url or REPRISE_URL"))
 	}
-	if err := checkFileExists(url); err != nil {
-		return fmt.Errorf("%w: %w", errUnreachable, err)
-	}
 	opening, cancel := context.WithTimeout(ctx, a.connectTimeout)
 	defer cancel()
-	t, err := bus.Open(opening, url)
+	t, err := bus.Open(opening, withoutMigration(url))
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnreachable, err)
 	}
@@ -109,19 +116,17 @@ func (a *app) connect(ctx context.Context, use func(bus.Admin) error) error {
 	return use(admin)
 }
 
-// checkFileExists keeps a mistyped SQLite path from becoming a new bus on which all is well.
-func checkFileExists(url string) error {
-	rest, isFile := strings.CutPrefix(url, "sqlite://")
-	path, _, _ := strings.Cut(rest, "?")
-	path, err := neturl.PathUnescape(path)
-	if !isFile || path == "" || err != nil {
-		return nil // The transport knows best what is wrong with a URL.
+// withoutMigration keeps a wrong database from becoming a new bus on which all is well, and
+// a newer command from changing the schema under older services. The URL's own setting wins.
+func withoutMigration(url string) string {
+	scheme, _, _ := strings.Cut(url, "://")
+	switch {
+	case !slices.Contains([]string{"sqlite", "postgres", "postgresql"}, strings.ToLower(scheme)):
+		return url
+	case strings.Contains(url, "?"):
+		return url + "&migrate=false"
 	}
-	if filepath.VolumeName(path[1:]) != "" { // sqlite:///C:/data
-		path = path[1:]
-	}
-	_, err = os.Stat(path)
-	return err
+	return url + "?migrate=false"
 }
 
 // closeTransport gives t a moment to close, even if ctx has ended. It has nothing to

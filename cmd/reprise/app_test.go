@@ -1,7 +1,10 @@
 package main
 
 import (
+	"database/sql"
 	"encoding/json"
+	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,18 +32,21 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 
 func TestAWrongCommandLineExitsWithTwoAndSaysWhy(t *testing.T) {
 	for line, want := range map[string]string{
-		"statu":                                "Did you mean this? status",
-		"dead lsit":                            "unknown command",
-		"dead show billing":                    "reprise dead show GROUP ID",
-		"status":                               "REPRISE_URL",
-		"status --url memory://":               "durable",
-		"dead replay billing":                  "--all",
-		"parked delete --yes --limit 3":        "--all",
-		"dead delete billing --all --limit 0":  "--limit",
-		"dead delete billing --older-than -1h": "negative",
-		"schedule":                             "delays",
-		"schedule --delays 1s --quadratic 1s":  "delays",
-		"schedule --delays -1s":                "from 0",
+		"statu":                                    "Did you mean this? status",
+		"dead lsit":                                "unknown command",
+		"dead show billing":                        "reprise dead show GROUP ID",
+		"status":                                   "REPRISE_URL",
+		"status --url memory://":                   "durable",
+		"dead replay billing":                      "--all",
+		"parked delete --yes --limit 3":            "--all",
+		"dead delete billing --all --limit 0":      "--limit",
+		"dead delete billing --older-than -1h":     "negative",
+		"dead delete billing --all --error=":       "--error is empty",
+		"dead delete billing --all --newer-than 0": "--newer-than is empty or zero",
+		"status --url=":                            "--url is empty",
+		"schedule":                                 "delays",
+		"schedule --delays 1s --quadratic 1s":      "delays",
+		"schedule --delays -1s":                    "from 0",
 	} {
 		_, remarks, code := run(t, strings.Fields(line)...)
 		assert.Equal(t, exitMisuse, code, line)
@@ -62,6 +68,29 @@ func TestAMistypedSQLitePathIsNotCreated(t *testing.T) {
 	assert.Equal(t, exitUnreachable, code)
 	assert.Contains(t, out, "typo.db")
 	assert.NoFileExists(t, path)
+}
+
+func TestAnotherProgramsDatabaseIsLeftAsItIs(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "other.db")
+	db, err := sql.Open("sqlite", path)
+	require.NoError(t, err)
+	_, err = db.ExecContext(t.Context(), "CREATE TABLE customers (name TEXT)")
+	require.NoError(t, errors.Join(err, db.Close()))
+	before, err := os.ReadFile(path)
+	require.NoError(t, err)
+
+	_, remarks, code := run(t, "status", "--url", "sqlite://"+path)
+	assert.Equal(t, exitUnreachable, code)
+	assert.Contains(t, remarks, "none of Reprise's tables")
+	after, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
+}
+
+func TestTheDashboardsTokenStaysOutOfALog(t *testing.T) {
+	var log strings.Builder
+	(&app{console: console{out: &log}}).announce("http://127.0.0.1:7373/?token=sesame")
+	assert.Equal(t, "The dashboard is at http://127.0.0.1:7373/\n", log.String())
 }
 
 func TestScheduleShowsDelaysTotalsAndTiers(t *testing.T) {

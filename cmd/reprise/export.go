@@ -77,6 +77,6 @@ func (s *shelf) importFrom(ctx context.Context, t bus.Admin, export io.Reader) e
 	if _, err := io.Copy(spool, asUTF8(export)); err != nil {
 		return err
 	}
-	n, err := ops.Import(ctx, t, s.selection.Group, spool)
+	n, err := ops.Import(ctx, t, s.selection.Group, spool, t.MaxPayload())
 	return cmp.Or(err, s.report("imported", n))
 }

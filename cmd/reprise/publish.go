@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"slices"
 	"strings"
@@ -64,7 +63,7 @@ func (p *publication) publish(ctx context.Context, t bus.Admin, args []string) e
 		return err
 	}
 	msgs, err := p.messages(payloads)
-	if err = cmp.Or(err, bus.CheckPublish(p.after, topic, msgs, math.MaxInt)); err != nil {
+	if err = cmp.Or(err, bus.CheckPublish(p.after, topic, msgs, t.MaxPayload())); err != nil {
 		return err
 	}
 	published := 0

@@ -17,7 +17,8 @@ func (a *app) retireCommand() *cobra.Command {
 		Long: `Delete a group, or only some of its patterns.
 
 It refuses while the group has messages ready, and to delete the whole group also while
-it has dead letters or consumers. A service that still declares what was retired brings it back.`,
+it has dead letters or consumers. On RabbitMQ and NATS, its waiting retries are parked.
+A service that still declares what was retired brings it back.`,
 		Example: `  reprise retire old-billing
   reprise retire billing 'refund.*'`,
 		Args:              cobra.MinimumNArgs(1),

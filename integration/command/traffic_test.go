@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reprisebus/reprise/bus"
+	"github.com/reprisebus/reprise/integration/rig"
 	"github.com/reprisebus/reprise/router"
 )
 
@@ -40,6 +42,16 @@ func TestPublishTakesAnArgumentAFileOrLinesAndStatusCountsThem(t *testing.T) {
 		assert.Equal(s, "a=b,c", received["argument"].Metadata["tenant"])
 		assert.Equal(s, "\xff\x00\r\n", string(received["file"].Payload))
 	})
+}
+
+func TestALineThatIsTooLargeForTheServerPublishesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, rig.NewNATS(t, rig.NATSConfig{}).URL())
+	lines := strings.Repeat("{}\n", 500) + strconv.Quote(strings.Repeat("x", s.transport.MaxPayload()))
+	assert.Contains(s, s.start(lines, "publish order.placed").exits(2).err, "message 501 of 501")
+	status, err := s.transport.Status(s.Context(), billing.Name)
+	require.NoError(s, err)
+	assert.Zero(s, status.Groups[0].Ready)
 }
 
 func TestTailTakesNothingAndLeavesNothing(t *testing.T) {

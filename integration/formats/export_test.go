@@ -40,11 +40,13 @@ func TestExportsOfEveryReleaseOpen(t *testing.T) {
 		// Only its own transport can read the last letter's native form.
 		transport := testbus.Open(t, sharedNode(t).VHost(t))
 		require.NoError(t, transport.Declare(t.Context(), billing))
-		require.NoError(t, transport.AddDeadLetters(t.Context(), billing.Name, read[3]))
+		require.NoError(t, transport.AddDeadLetters(t.Context(), billing.Name, read...))
 		imported := letters(t, transport, billing.Name)
-		require.Len(t, imported, 1)
-		requireLetter(t, foreign, imported[0])
-		p, ok := rabbitmq.PropertiesOf(imported[0].Native)
+		require.Len(t, imported, len(want))
+		for i, s := range want {
+			requireLetter(t, s, imported[i])
+		}
+		p, ok := rabbitmq.PropertiesOf(imported[3].Native)
 		require.True(t, ok)
 		delete(p.Headers, "_watermill_message_uuid") // An import marshals the message afresh.
 		require.Equal(t, foreignPublishing, p.Publishing)

@@ -68,6 +68,9 @@ func (t *Transport) status(ctx context.Context, names []string) (status bus.Stat
 	return status, known, err
 }
 
+// MaxPayload implements [bus.Admin].
+func (t *Transport) MaxPayload() int { return t.payloadLimit }
+
 // Retire implements [bus.Admin]. Retries that still wait for a retired group are parked.
 func (t *Transport) Retire(ctx context.Context, group string, patterns ...string) error {
 	status, known, err := t.status(ctx, []string{group})
@@ -107,7 +110,9 @@ func (t *Transport) Watch(ctx context.Context, w bus.Watch) error {
 	if err := t.flush(ctx); err != nil {
 		return t.explain(err)
 	}
-	w.Started()
+	if w.Started != nil {
+		w.Started()
+	}
 	for {
 		select {
 		case m := <-seen:

@@ -32,12 +32,12 @@ func init() {
 	bus.Register("postgresql", open)
 }
 
-// Config holds the settings Lease, Unroutable, InboxRetention and Logger. Its zero
-// value is the safe default.
+// Config holds the settings Lease, Unroutable, InboxRetention, NoMigrate and Logger,
+// which docs/sql.md describes. Its zero value is the safe default.
 type Config = sqlqueue.Config
 
-// Transport is the [bus.Transport] for PostgreSQL. Its tables are in the first
-// schema of the connection's search_path.
+// Transport is the [bus.Transport] for PostgreSQL, and has every method of [bus.Admin].
+// Its tables are in the first schema of the connection's search_path.
 type Transport struct {
 	*queue
 	db *database

@@ -11,7 +11,7 @@ import (
 
 // AddDeadLetters implements [bus.Transport].
 func (t *Transport) AddDeadLetters(ctx context.Context, group string, letters ...bus.DeadLetter) error {
-	if err := cmp.Or(t.calls.Check(ctx), checkShelf(group), bus.CheckDeadLetters(letters, int(t.maxPayload.Load()))); err != nil {
+	if err := cmp.Or(t.calls.Check(ctx), checkShelf(group), bus.CheckDeadLetters(letters, t.MaxPayload())); err != nil {
 		return err
 	}
 	parcels := make([]*parcel, len(letters))

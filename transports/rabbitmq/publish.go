@@ -64,7 +64,7 @@ func (t *Transport) publish(ctx context.Context, marshaler wamqp.Marshaler, dela
 		return err
 	}
 	defer t.calls.Leave()
-	if err := bus.CheckPublish(delay, topic, msgs, int(t.maxPayload.Load())); err != nil {
+	if err := bus.CheckPublish(delay, topic, msgs, t.MaxPayload()); err != nil {
 		return err
 	}
 	parcels, together := make([]*parcel, len(msgs)), make([]parcel, len(msgs))
@@ -79,6 +79,9 @@ func (t *Transport) publish(ctx context.Context, marshaler wamqp.Marshaler, dela
 	send(parcels)
 	return fates.Gather(topic, parcels, func(p *parcel) error { return p.err })
 }
+
+// MaxPayload implements [bus.Admin].
+func (t *Transport) MaxPayload() int { return int(t.maxPayload.Load()) }
 
 // errNoTier explains a first hop that was returned. Only with NoDeclare does that last.
 func errNoTier(delay time.Duration) error {

@@ -32,7 +32,9 @@ func (t *Transport) Watch(ctx context.Context, w bus.Watch) error {
 	if err != nil {
 		return fmt.Errorf("rabbitmq: watch: %w", err)
 	}
-	w.Started()
+	if w.Started != nil {
+		w.Started()
+	}
 	for {
 		select {
 		case raw, ok := <-deliveries:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -35,9 +36,16 @@ func newDatabase(name string, shared, writing *sql.DB, ours bool) *database {
 
 // openFile keeps one connection for our writes, whose cache therefore stays warm. It
 // has no busy timeout, whose long sleeps would let a busy process starve another.
-func openFile(path string) (*database, error) {
+// A file that it may not change must exist, and keeps its journal mode.
+func openFile(path string, unchanged bool) (*database, error) {
+	if _, err := os.Stat(path); err != nil && unchanged {
+		return nil, err
+	}
 	open := func(pragmas ...string) (*sql.DB, error) {
-		query := url.Values{"_txlock": {"immediate"}, "_pragma": append(pragmas, "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)")}
+		if !unchanged {
+			pragmas = append(pragmas, "journal_mode(WAL)")
+		}
+		query := url.Values{"_txlock": {"immediate"}, "_pragma": append(pragmas, "synchronous(FULL)", "journal_size_limit(67108864)")}
 		file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query.Encode()}
 		return sql.Open("sqlite", file.String())
 	}

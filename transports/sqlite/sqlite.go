@@ -24,11 +24,11 @@ func init() {
 	bus.Register("sqlite", func(ctx context.Context, url string) (*Transport, error) { return New(ctx, url, Config{}) })
 }
 
-// Config holds the settings Lease, Unroutable, InboxRetention and Logger. Its zero
-// value is the safe default.
+// Config holds the settings Lease, Unroutable, InboxRetention, NoMigrate and Logger,
+// which docs/sql.md describes. Its zero value is the safe default.
 type Config = sqlqueue.Config
 
-// Transport is the [bus.Transport] for SQLite.
+// Transport is the [bus.Transport] for SQLite, and has every method of [bus.Admin].
 type Transport struct {
 	*queue
 	db *database
@@ -43,7 +43,7 @@ func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: %w", err)
 	}
-	db, err := openFile(path)
+	db, err := openFile(path, cfg.NoMigrate)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: %w", err)
 	}
@@ -79,7 +79,7 @@ func parseURL(raw string, cfg *Config) (path string, err error) {
 		return "", err
 	}
 	if len(query) > 0 {
-		return "", fmt.Errorf("the URL has the unknown settings %q; known are lease, unroutable and inbox_retention", slices.Sorted(maps.Keys(query)))
+		return "", fmt.Errorf("the URL has the unknown settings %q; known are lease, unroutable, inbox_retention and migrate", slices.Sorted(maps.Keys(query)))
 	}
 	if len(path) > 1 && filepath.VolumeName(path[1:]) != "" { // sqlite:///C:/data
 		path = path[1:]

@@ -31,7 +31,7 @@ func queueUp(t *testing.T, d *database, writes ...func()) {
 }
 
 func numbersDatabase(t *testing.T) *database {
-	d, err := openFile(filepath.Join(t.TempDir(), "bus.db"))
+	d, err := openFile(filepath.Join(t.TempDir(), "bus.db"), false)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, d.Close()) })
 	_, err = d.shared.db.ExecContext(t.Context(), `CREATE TABLE numbers (n INTEGER)`)

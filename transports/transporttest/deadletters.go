@@ -3,6 +3,7 @@ package transporttest
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -166,6 +167,15 @@ func (t *scene) expectLetterOperationsToFail(group string, want error) {
 	assert.ErrorIs(t, err, want, "Replay")
 	_, err = t.client.DeleteDeadLetters(t.ctx, group, bus.All())
 	assert.ErrorIs(t, err, want, "DeleteDeadLetters")
+}
+
+func (deadLetters) ALetterThatOnlyAnotherProgramCouldSendCanBeAdded(t *scene) {
+	t.declare(billing, placed)
+	foreign := &bus.Message{UUID: strings.Repeat("i", bus.MaxIDBytes+1), Payload: []byte("kept"), Metadata: map[string]string{
+		"\xfe": "a key that is not text", "large": strings.Repeat("v", bus.MaxMetadataBytes+1),
+	}}
+	require.NoError(t, t.client.AddDeadLetters(t.ctx, billing, bus.NewDeadLetter(foreign, bus.Info{Topic: placed, Attempt: 1})))
+	t.expectSame(foreign, t.awaitLetters(billing, 1)[0].Message)
 }
 
 func (deadLetters) AddedLettersAreListedAndReplayedLikeOthers(t *scene) {

@@ -58,7 +58,8 @@ func (t *Transport) checkLetters(ctx context.Context, group string) error {
 // that tools can read them in the store. One whose ID or metadata another publisher
 // took past the limits becomes a parcel, with the Info that a replay gives.
 func storable(letter bus.DeadLetter, group string) bus.DeadLetter {
-	if bus.CheckDeadLetters([]bus.DeadLetter{letter}, math.MaxInt) != nil {
+	if bus.CheckDeadLetters([]bus.DeadLetter{letter}, math.MaxInt) != nil ||
+		bus.CheckPublish(0, parcelTopic(group), []*bus.Message{letter.Message}, math.MaxInt) != nil {
 		letter.Message = pack(letter.Message, bus.Info{Topic: letter.Topic, Group: group, Attempt: 1})
 		letter.Topic = parcelTopic(group)
 	}

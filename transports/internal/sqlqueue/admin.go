@@ -88,6 +88,9 @@ func (t *Transport) status(ctx context.Context, conn Conn, names []string) (stat
 	return status, queues, err
 }
 
+// MaxPayload implements [bus.Admin].
+func (t *Transport) MaxPayload() int { return MaxPayload }
+
 // Retire implements [bus.Admin].
 func (t *Transport) Retire(ctx context.Context, group string, patterns ...string) error {
 	return t.write(ctx, func(ctx context.Context, conn Conn) error {
@@ -133,7 +136,9 @@ func (t *Transport) Watch(ctx context.Context, w bus.Watch) (err error) {
 		t.mu.Unlock()
 		err = cmp.Or(err, c.Close(ctx), t.deleteQueues(ctx, []string{c.queue}))
 	}()
-	w.Started()
+	if w.Started != nil {
+		w.Started()
+	}
 	for ctx.Err() == nil {
 		d, err := c.Next(ctx)
 		if ctx.Err() != nil {

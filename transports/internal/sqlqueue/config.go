@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/reprisebus/reprise/bus"
@@ -26,6 +27,10 @@ type Config struct {
 	// later takes effect again. The default is 7 days. In the URL: inbox_retention=168h.
 	InboxRetention time.Duration
 
+	// NoMigrate fails to open a database whose schema is missing or old, and leaves it as
+	// it is. The default creates or migrates the schema. In the URL: migrate=false.
+	NoMigrate bool
+
 	// Logger gets background failures. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -41,7 +46,12 @@ func TakeSettings(query url.Values, cfg *Config) error {
 	for name, set := range map[string]func(string) error{
 		"lease":           duration(&cfg.Lease),
 		"inbox_retention": duration(&cfg.InboxRetention),
-		"unroutable":      func(text string) error { return cfg.Unroutable.UnmarshalText([]byte(text)) },
+		"migrate": func(text string) error {
+			migrate, err := strconv.ParseBool(text)
+			cfg.NoMigrate = !migrate
+			return err
+		},
+		"unroutable": func(text string) error { return cfg.Unroutable.UnmarshalText([]byte(text)) },
 	} {
 		if query.Has(name) {
 			if err := set(query.Get(name)); err != nil {

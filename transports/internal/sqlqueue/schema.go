@@ -2,6 +2,7 @@ package sqlqueue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -34,6 +35,12 @@ func (t *Transport) migrate(ctx context.Context) error {
 	}
 	if err := t.db.Read(ctx, read); err != nil {
 		return err
+	}
+	if t.config.NoMigrate && version == 0 {
+		return errors.New("the database has none of Reprise's tables; check the URL, or add migrate=true to create them")
+	}
+	if t.config.NoMigrate && version < len(t.dialect.Migrations) {
+		return fmt.Errorf("the database has the older version %d of Reprise's schema; add migrate=true to the URL to upgrade it", version)
 	}
 	return t.db.Write(ctx, func(conn Conn) error {
 		if version == len(t.dialect.Migrations) { // Find out now if the database is read-only.

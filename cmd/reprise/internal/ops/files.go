@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 
 	"github.com/reprisebus/reprise/bus"
 )
@@ -27,8 +26,8 @@ func Export(ctx context.Context, t bus.Transport, s Selection, w io.Writer) (n i
 
 // Import adds an export's letters to a group's, and returns how many, also beside an
 // error. It reads the file twice, so that a bad line adds nothing.
-func Import(ctx context.Context, t bus.Transport, group string, file io.ReadSeeker) (added int, err error) {
-	if err := checkExport(file); err != nil {
+func Import(ctx context.Context, t bus.Transport, group string, file io.ReadSeeker, maxPayload int) (added int, err error) {
+	if err := checkExport(file, maxPayload); err != nil {
 		return 0, err
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
@@ -59,8 +58,8 @@ func Import(ctx context.Context, t bus.Transport, group string, file io.ReadSeek
 	return added, err
 }
 
-// checkExport reads a file from its start. Each server has its own limit on payloads.
-func checkExport(file io.ReadSeeker) error {
+// checkExport reads a file from its start.
+func checkExport(file io.ReadSeeker, maxPayload int) error {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
@@ -68,7 +67,7 @@ func checkExport(file io.ReadSeeker) error {
 		if err != nil {
 			return err
 		}
-		if err := bus.CheckDeadLetters([]bus.DeadLetter{letter}, math.MaxInt); err != nil {
+		if err := bus.CheckDeadLetters([]bus.DeadLetter{letter}, maxPayload); err != nil {
 			return fmt.Errorf("message %q: %w", letter.Message.UUID, err)
 		}
 	}

@@ -243,8 +243,8 @@ func TestABadLineImportsNothing(t *testing.T) {
 		var export bytes.Buffer
 		_, err := ops.Export(s.Context(), s.transport, everything, &export)
 		require.NoError(s, err)
-		for _, bad := range []string{"{", `{"version":1,"id":"` + strings.Repeat("x", 300) + `","topic":"a","payload":""}`} {
-			_, err = ops.Import(s.Context(), s.transport, billing.Name, strings.NewReader(export.String()+bad))
+		for _, bad := range []string{"{", `{"version":1,"id":"large","topic":"a","payload":"` + strings.Repeat("x", 1001) + `"}`} {
+			_, err = ops.Import(s.Context(), s.transport, billing.Name, strings.NewReader(export.String()+bad), 1000)
 			require.Error(s, err)
 			assert.Len(s, s.ids(everything), 600)
 		}
