@@ -6,11 +6,13 @@ LINT := $(LINT_DIR)/golangci-lint
 .PHONY: test servers lint cross vuln bench soak broker
 .NOTPARALLEL:
 
-# Everything, real brokers included. Integration packages run one at a time,
-# because each starts its own servers. Their tests mostly wait, so several run at once.
+# Everything, real brokers included. Each integration package starts its own servers, so only
+# two run at once, the longest first. Their tests mostly wait, so more of those do.
+# With -trimpath, the install test finds its dependencies compiled already.
+test: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 test: servers lint
 	go test -race ./...
-	cd integration && go test -race -count=1 -p 1 -parallel 8 -timeout 20m ./...
+	cd integration && go test -race -count=1 -p 2 -parallel 8 -timeout 20m ./rabbitmq ./...
 
 # Install the servers, the Python client and the browser that are missing, and print the versions in use.
 servers:
