@@ -47,7 +47,7 @@ type Transport interface {
 	DeleteDeadLetters(ctx context.Context, group string, filter Filter) (int, error)
 
 	// AddDeadLetters puts letters, such as those of an export, after a group's own. If
-	// one is past a limit, none is added.
+	// one fails [CheckDeadLetters], none is added.
 	AddDeadLetters(ctx context.Context, group string, letters ...DeadLetter) error
 
 	// Declare creates a group, which from then on collects messages whether or

@@ -89,7 +89,11 @@ func (a *app) rootCommand() *cobra.Command {
 // out, which would widen a deletion or choose another bus.
 func refuseBlanks(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); value == "" || value == "0s" && strings.HasSuffix(flag.Name, "-than") {
+		values := []string{flag.Value.String()}
+		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
+			values = repeated.GetSlice()
+		}
+		if slices.Contains(values, "") || strings.HasSuffix(flag.Name, "-than") && values[0] == "0s" {
 			err = fmt.Errorf("--%s is empty or zero; give it a value, or leave it out", flag.Name)
 		}
 	})
@@ -98,7 +102,7 @@ func refuseBlanks(flags *pflag.FlagSet) (err error) {
 
 // connect calls use with the transport, and closes that afterwards.
 func (a *app) connect(ctx context.Context, use func(bus.Admin) error) error {
-	url := cmp.Or(a.url, os.Getenv("REPRISE_URL"))
+	url := strings.TrimSpace(cmp.Or(a.url, os.Getenv("REPRISE_URL")))
 	if url == "" {
 		return misuse(errors.New("name the transport with --url or REPRISE_URL"))
 	}

@@ -43,6 +43,7 @@ func TestAWrongCommandLineExitsWithTwoAndSaysWhy(t *testing.T) {
 		"dead delete billing --older-than -1h":     "negative",
 		"dead delete billing --all --error=":       "--error is empty",
 		"dead delete billing --all --newer-than 0": "--newer-than is empty or zero",
+		"dead replay billing --id=":                "--id is empty",
 		"status --url=":                            "--url is empty",
 		"schedule":                                 "delays",
 		"schedule --delays 1s --quadratic 1s":      "delays",
@@ -79,7 +80,7 @@ func TestAnotherProgramsDatabaseIsLeftAsItIs(t *testing.T) {
 	before, err := os.ReadFile(path)
 	require.NoError(t, err)
 
-	_, remarks, code := run(t, "status", "--url", "sqlite://"+path)
+	_, remarks, code := run(t, "status", "--url", " sqlite://"+path+"\r\n")
 	assert.Equal(t, exitUnreachable, code)
 	assert.Contains(t, remarks, "none of Reprise's tables")
 	after, err := os.ReadFile(path)

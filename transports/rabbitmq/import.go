@@ -36,9 +36,9 @@ func (t *Transport) AddDeadLetters(ctx context.Context, group string, letters ..
 
 // exhume turns a letter back into the message that it was read from.
 func (t *Transport) exhume(group string, letter bus.DeadLetter) (*parcel, error) {
-	publishing, err := t.marshal(t.marshalerOf(group), letter.Message)
+	publishing, err := t.marshalerOf(group).Marshal(letter.Message)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("marshal: %w", err)
 	}
 	r, err := restore(publishing, letter, t.layout)
 	if err != nil {

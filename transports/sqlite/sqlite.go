@@ -37,7 +37,8 @@ type Transport struct {
 type queue = sqlqueue.Transport
 
 // New opens or creates the file at url, sqlite:///absolute/path or
-// sqlite://relative/path, in WAL mode and with every commit synced.
+// sqlite://relative/path, in WAL mode and with every commit synced. With NoMigrate
+// the file must exist, and keeps its journal mode.
 func New(ctx context.Context, url string, cfg Config) (*Transport, error) {
 	path, err := parseURL(url, &cfg)
 	if err != nil {

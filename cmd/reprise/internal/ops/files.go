@@ -25,7 +25,8 @@ func Export(ctx context.Context, t bus.Transport, s Selection, w io.Writer) (n i
 }
 
 // Import adds an export's letters to a group's, and returns how many, also beside an
-// error. It reads the file twice, so that a bad line adds nothing.
+// error. It reads the file twice, so that a bad line adds nothing. Only headers that are
+// too large for the server are found on the way.
 func Import(ctx context.Context, t bus.Transport, group string, file io.ReadSeeker, maxPayload int) (added int, err error) {
 	if err := checkExport(file, maxPayload); err != nil {
 		return 0, err
