@@ -88,6 +88,11 @@ func TestDoctorFindsAConflictingPolicyAndAJammedTier(t *testing.T) {
 		return strings.Contains(report, "a policy sets max-length to 1 on queue billing")
 	})
 	assert.Regexp(t, `tier reprise.delay.v1.100 is jammed.*\n +fix: make room`, report)
+
+	require.NoError(t, rabbit.SetPolicy(s.Context(), rig.VHostOf(s.brokerURL()), "short", "^billing$", `{"overflow": "drop-head"}`))
+	s.await("doctor to find the overflow", func() bool {
+		return strings.Contains(s.start("", "doctor").finish().out, `a policy sets overflow to "drop-head" on queue billing`)
+	})
 }
 
 func TestWithoutTheManagementAPIGroupsAreNamedAndTailIsForced(t *testing.T) {

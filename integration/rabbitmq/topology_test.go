@@ -111,6 +111,13 @@ func TestAConflictInQueueArgumentsIsOneErrorAndDeletesNothing(t *testing.T) {
 	})
 }
 
+func TestAMistypedExistingQueueLeavesNoQueueOfTheGroupBehind(t *testing.T) {
+	s := onMain(t)
+	tr := s.open(rabbitmq.Config{Groups: map[string]rabbitmq.GroupConfig{"billing": {ExistingQueue: "typo"}}})
+	require.ErrorContains(t, tr.Declare(t.Context(), bus.Group{Name: "billing", Patterns: []string{"#"}}), "typo")
+	s.awaitQueues(func(queues []rig.Queue) bool { return len(queues) == 1 && queues[0].Name == "reprise.parked" })
+}
+
 func TestWhatWaitsForADeletedQueueIsParkedAndDelaysNobody(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, s *site) {
 		const n, delay = 200, 8 * time.Second

@@ -11,6 +11,22 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
+// declare makes whatever is missing of the sources' own topology, and then of the plan.
+func (tp *topology) declare(ctx context.Context, p plan, sources ...*source) error {
+	for _, s := range sources {
+		if len(s.builds) == 0 && s.ExistingQueue == "" {
+			continue
+		}
+		if err := tp.link.withChannel(ctx, s.build); err != nil {
+			return err
+		}
+	}
+	if err := tp.create(ctx, p); err != nil {
+		return err
+	}
+	return tp.link.withChannel(ctx, p.declare)
+}
+
 // create makes the plan's queues if one is missing, binds none, and returns once
 // they would outlive the broker's process.
 //

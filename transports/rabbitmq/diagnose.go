@@ -115,8 +115,8 @@ func (t *Transport) checkListedQueues(ctx context.Context, d *diagnosis, ours []
 		}
 		var policy map[string]json.RawMessage
 		_ = json.Unmarshal(q.Policy, &policy) // None reads as empty.
-		for _, key := range []string{"expires", "message-ttl", "dead-letter-exchange", "dead-letter-routing-key", "delivery-limit", "max-length", "max-length-bytes"} {
-			if value, set := policy[key]; set {
+		for _, key := range []string{"expires", "message-ttl", "dead-letter-exchange", "dead-letter-routing-key", "delivery-limit", "max-length", "max-length-bytes", "overflow"} {
+			if value, set := policy[key]; set && string(value) != `"reject-publish"` {
 				d.note(bus.Problem, fmt.Sprintf("a policy sets %s to %s on queue %s, which can delete messages or jam a tier", key, value, q.Name),
 					"narrow the policy's pattern so that it leaves this queue out")
 			}

@@ -162,7 +162,7 @@ func quorum(args amqp.Table) amqp.Table {
 	}
 	args["x-queue-type"] = "quorum"
 	// At-least-once dead-lettering needs this, and silently falls back without it.
-	// It also keeps a length policy from dropping messages.
+	// It also keeps a length policy from dropping messages, unless that sets overflow too.
 	args["x-overflow"] = "reject-publish"
 	// RabbitMQ 4 deletes a message after 20 redeliveries, and listings and restarts
 	// count. The value -1 is no limit there, but on 3.10 deletes at the first.

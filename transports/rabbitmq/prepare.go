@@ -24,21 +24,10 @@ func (t *Transport) Prepare(ctx context.Context, longest time.Duration, groups .
 	}
 	whole, sources, err := wholePlan(t.config, longest, groups)
 	if err == nil {
-		err = t.topology.create(ctx, whole)
+		err = t.topology.declare(ctx, t.layout.basePlan())
 	}
 	if err == nil {
-		err = t.consuming.withChannel(ctx, func(ch *amqp.Channel) error {
-			err := t.layout.basePlan().declare(ch)
-			for _, s := range sources {
-				if err == nil {
-					err = s.declare(ch)
-				}
-			}
-			if err != nil {
-				return err
-			}
-			return whole.declare(ch)
-		})
+		err = t.topology.declare(ctx, whole, sources...)
 	}
 	if err != nil {
 		return fmt.Errorf("rabbitmq: prepare: %w", err)

@@ -173,31 +173,31 @@ func (s *source) topicOf(d *amqp.Delivery) string {
 	return cmp.Or(d.RoutingKey, d.Exchange)
 }
 
-// declare creates the user's topology and then ours, which may bind to it.
-func (s *source) declare(ch *amqp.Channel) error {
+// build creates or finds the user's topology. It comes before ours, which may bind to it.
+func (s *source) build(ch *amqp.Channel) error {
 	for _, b := range s.builds {
 		if err := builderOf(b.config).BuildTopology(ch, s.work, b.exchange, b.config, watermill.NopLogger{}); err != nil {
 			return fmt.Errorf("declare queue %q on exchange %q: %w", s.work, b.exchange, err)
 		}
 	}
 	if s.ExistingQueue != "" {
-		if err := findQueues(ch, s.work); err != nil {
-			return err
-		}
+		return findQueues(ch, s.work)
 	}
-	return s.plan.declare(ch)
+	return nil
 }
 
 // rebind restores bindings but no queue: a group whose queue was deleted has been
 // retired, unless a consumer declares it again.
 func (s *source) rebind(ch *amqp.Channel) error {
-	if len(s.builds) == 0 {
-		return s.plan.bind(ch)
+	if len(s.builds) > 0 {
+		if err := findQueues(ch, s.queues()...); err != nil {
+			return err
+		}
+		if err := s.build(ch); err != nil {
+			return err
+		}
 	}
-	if err := findQueues(ch, s.queues()...); err != nil {
-		return err
-	}
-	return s.declare(ch)
+	return s.plan.bind(ch)
 }
 
 func builderOf(config wamqp.Config) wamqp.TopologyBuilder {

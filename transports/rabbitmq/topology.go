@@ -110,13 +110,6 @@ func (tp *topology) declareTier(ctx context.Context, t tier) error {
 	return tp.declare(ctx, tp.layout.tierPlan(t))
 }
 
-func (tp *topology) declare(ctx context.Context, p plan) error {
-	if err := tp.create(ctx, p); err != nil {
-		return err
-	}
-	return tp.link.withChannel(ctx, p.declare)
-}
-
 func (tp *topology) declareGroup(ctx context.Context, s *source) error {
 	if tp.fixed {
 		return tp.link.withChannel(ctx, func(ch *amqp.Channel) error {
@@ -127,10 +120,7 @@ func (tp *topology) declareGroup(ctx context.Context, s *source) error {
 		if err := tp.ensure(ctx); err != nil {
 			return err
 		}
-		if err := tp.create(ctx, s.plan); err != nil {
-			return err
-		}
-		return tp.link.withChannel(ctx, s.declare)
+		return tp.declare(ctx, s.plan, s)
 	}
 	err := declare()
 	if replyCode(err) == amqp.NotFound { // One of our exchanges may have gone.
