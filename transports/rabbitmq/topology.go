@@ -93,9 +93,10 @@ func (tp *topology) once(ctx context.Context, p *part, declare func(context.Cont
 // declareBase also binds the groups again if an exchange had gone, since it took
 // its bindings with it. Publishers wait for that, or some groups would miss messages.
 func (tp *topology) declareBase(ctx context.Context) error {
-	base := tp.layout.basePlan()
-	missing := tp.link.withChannel(ctx, base.findExchanges) != nil
-	if err := tp.declare(ctx, base); err != nil || !missing {
+	if len(tp.sources()) > 0 && tp.mendBase(ctx) == nil {
+		return nil
+	}
+	if err := tp.declare(ctx, tp.layout.basePlan()); err != nil {
 		return err
 	}
 	for _, group := range tp.sources() {
@@ -104,6 +105,16 @@ func (tp *topology) declareBase(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mendBase declares all of the base but its exchanges, and fails if one of those is missing.
+// Declaring one that had only just gone would bring it back unnoticed, with no group bound.
+func (tp *topology) mendBase(ctx context.Context) error {
+	base := tp.layout.basePlan()
+	if err := tp.link.withChannel(ctx, base.findExchanges); err != nil {
+		return err
+	}
+	return tp.declare(ctx, plan{queues: base.queues, bindings: base.bindings})
 }
 
 func (tp *topology) declareTier(ctx context.Context, t tier) error {
@@ -197,9 +208,8 @@ func (tp *topology) mend(ctx context.Context, report func(error)) {
 
 func (tp *topology) repairs() []func(context.Context) error {
 	repairs := []func(context.Context) error{func(ctx context.Context) error {
-		base := tp.layout.basePlan()
-		if tp.link.withChannel(ctx, base.findExchanges) == nil {
-			return tp.declare(ctx, base)
+		if err := tp.mendBase(ctx); replyCode(err) != amqp.NotFound {
+			return err
 		}
 		tp.forget()
 		return tp.ensure(ctx)
